@@ -1,0 +1,45 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs a GPU and TensorRT")
+    config.addinivalue_line("markers", "slow: left out unless --slow is given")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
+        pytest.skip("slow; run with --slow")
+    if item.get_closest_marker("gpu"):
+        from yolotrt.runtimes import why_no_tensorrt
+
+        if reason := why_no_tensorrt():
+            pytest.skip(reason)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keep out of the user's cache, unless one was chosen for the run."""
+    os.environ.setdefault("YOLOTRT_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(params=["cpu", pytest.param("tensorrt", marks=pytest.mark.gpu)])
+def runtime(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def tiny_weights():
+    """The folder in which the built-in yolov3-tiny and yolov4-tiny find their official weights."""
+    from tests.weights import ensure
+
+    return ensure()

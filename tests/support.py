@@ -1,0 +1,52 @@
+"""Where the tests find their data, and how they run the command line."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+DOG = ROOT / "samples" / "dog.jpg"
+DATA = Path(os.environ.get("DARKNET_TEST_DATA", ROOT.parent / "shared" / "darknet"))
+PHOTOGRAPHS = ("dog", "eagle", "giraffe", "horses", "kite", "person", "scream")
+
+
+def _first(what, *places):
+    for place in places:
+        if place.exists():
+            return place
+    pytest.skip(f"needs {what}")
+
+
+def reference(name):
+    """A file of the optional reference data (AlexeyAB's stock cfgs, recorded detections)."""
+    return _first(f"{name} in $DARKNET_TEST_DATA", DATA / name)
+
+
+def debian(name):
+    """A cfg, names file or picture of Debian's darknet package."""
+    package, copy = Path("/usr/share/darknet"), DATA / "debian"
+    folders = (ROOT / "samples", package / "cfg", package / "data", copy / "cfg", copy)
+    return _first(f"{name} from Debian's darknet package", *(folder / name for folder in folders))
+
+
+def libdarknet(fork):
+    """A real Darknet: Debian's for `pjreddie`, the one in $ALEXEYAB_LIBDARKNET for `alexeyab`."""
+    if fork == "pjreddie":
+        return _first("Debian's darknet package", Path("/usr/lib/darknet/libdarknet.so"))
+    given = os.environ.get("ALEXEYAB_LIBDARKNET")
+    return _first("AlexeyAB's Darknet in $ALEXEYAB_LIBDARKNET", *([Path(given)] if given else []))
+
+
+def yolotrt(*arguments, env=(), text=True, **options):
+    """Run the command line as a user does."""
+    return subprocess.run(
+        [sys.executable, "-m", "yolotrt", *map(str, arguments)],
+        env={**os.environ, "PYTHONPATH": str(ROOT), **dict(env)},
+        capture_output=True,
+        text=text,
+        check=False,
+        **options,
+    )

@@ -1,0 +1,7 @@
+"""Darknet's own detections, on TensorRT."""
+
+from yolotrt.detections import Detections
+from yolotrt.errors import YoloTrtError
+
+__version__ = "0.1.0"
+__all__ = ["Detections", "YoloTrtError"]

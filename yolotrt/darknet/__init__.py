@@ -1,0 +1,1 @@
+"""Darknet's files: cfg, weights and names, read into a typed network."""

@@ -1,0 +1,1 @@
+"""Comparison with a real Darknet and with labels."""

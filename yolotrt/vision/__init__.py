@@ -1,0 +1,1 @@
+"""NumPy around the network: pictures, resizing, decoding, NMS and drawing."""
