@@ -1,0 +1,98 @@
+"""Runs a detector over sources: the recorded ones through its stream, then the live ones."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from typing import Any
+
+from yolotrt.detections import Detections
+from yolotrt.errors import YoloTrtError
+from yolotrt.sources.listing import find_sources
+from yolotrt.sources.live import live_frames
+from yolotrt.sources.progress import with_progress
+from yolotrt.sources.recorded import Recorded, expected_frames, may_end
+from yolotrt.sources.source import Frame, OnError, Source, reraise
+from yolotrt.vision.pictures import Picture
+
+Results = Generator[tuple[Frame, Detections], None, None]
+
+_MANY = 10_000
+
+
+def scan(
+    detector: Any,
+    sources: Any,
+    *,
+    conf: float | None = None,
+    iou: float | None = None,
+    on_error: OnError = reraise,
+    reconnect: float = math.inf,
+    progress: bool = False,
+) -> Results:
+    """Each frame of the sources with its detections.
+
+    Recorded sources come first, whole and in order. Live ones then run side by side, each until
+    it has been lost for `reconnect` seconds.
+    """
+    found = find_sources(sources, on_error)
+    total = expected_frames(found)
+    results = _scan(detector, found, total, {"conf": conf, "iou": iou}, on_error, reconnect)
+    return with_progress(results, total) if progress else results
+
+
+def _scan(
+    detector: Any,
+    sources: list[Source],
+    total: int | None,
+    thresholds: dict[str, float | None],
+    on_error: OnError,
+    reconnect: float,
+) -> Results:
+    recorded = Recorded()
+    if any(map(may_end, sources)):
+        many_videos = total is None and any(source.kind == "video" for source in sources)
+        feed = _Feed(recorded.frames(sources), total or (_MANY if many_videos else len(sources)))
+        with closing(detector.stream(feed, errors="yield", **thresholds)) as stream:
+            try:
+                for found in stream:
+                    while isinstance(frame := feed.waiting.popleft(), YoloTrtError):
+                        on_error(frame)
+                    if isinstance(found, YoloTrtError):
+                        on_error(found)
+                    else:
+                        yield frame, found
+            finally:
+                recorded.stop.set()
+        for error in feed.waiting:
+            assert isinstance(error, YoloTrtError)
+            on_error(error)
+    else:
+        recorded.live = [(source, None) for source in sources]
+    # Reading ahead, as the stream does, would only make live frames stale.
+    with closing(live_frames(recorded.live, on_error, reconnect)) as frames:
+        for frame in frames:
+            yield frame, detector(frame.picture, **thresholds)
+
+
+class _Feed:
+    """Hands pictures to the stream's thread, and keeps their frames until the results are in."""
+
+    def __init__(self, frames: Iterator[Frame | YoloTrtError], expected: int) -> None:
+        self._frames, self._expected = frames, expected
+        self.waiting: deque[Frame | YoloTrtError] = deque()
+
+    def __length_hint__(self) -> int:
+        return self._expected
+
+    def __iter__(self) -> Iterator[Picture]:
+        return self
+
+    def __next__(self) -> Picture:
+        while True:
+            frame = next(self._frames)
+            self.waiting.append(frame)
+            if isinstance(frame, Frame):
+                return frame.picture
