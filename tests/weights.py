@@ -26,14 +26,13 @@ WHEELS = {
 }
 
 
-def ensure(folder=FOLDER, index_only=False):
-    """Return the folder, once it holds both files."""
+def ensure(folder=FOLDER, index_only=True):
+    """Return the folder, once it holds both files. The suite itself asks no host but the index."""
     for name in WHEELS:
         model = catalog.BUILT_IN[name]
         target = folder / model.filename
         if target.exists():
-            if files.sha256(target) != model.sha256:
-                raise YoloTrtError(f"{target}: is not the official file; move it away")
+            model.check(target)
             continue
         copy = catalog.find_weights(name)
         if copy and files.sha256(copy) == model.sha256:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from yolotrt.errors import YoloTrtError
-from yolotrt.files import cache_dir
+from yolotrt.files import cache_dir, sha256
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel has configs/ inside the package, and a checkout has it and weights/ beside the package.
@@ -45,6 +45,14 @@ class BuiltIn:
     @property
     def urls(self) -> list[str]:
         return [mirror + self.filename for mirror in self.mirrors]
+
+    def check(self, path: Path) -> None:
+        """Raise unless `path` is the official file."""
+        if sha256(path) != self.sha256:
+            raise YoloTrtError(
+                f"{path}: is not the official {self.filename}, as its SHA-256 differs;"
+                " move it away and download again"
+            )
 
 
 BUILT_IN = {
@@ -118,6 +126,9 @@ def download_weights(name: str, folder: Path | None = None) -> Path:
 
     model = built_in(name)
     target = (folder or _download_folder()) / model.filename
+    if target.exists():
+        model.check(target)
+        return target
     try:
         download(model.urls, target, model.size, model.sha256)
     except YoloTrtError as error:

@@ -18,8 +18,6 @@ from yolotrt.errors import YoloTrtError
 
 TIMEOUT = (10.0, 30.0)
 """Seconds allowed for connecting, and for silence once connected."""
-ATTEMPTS = 5
-"""Requests to one address, as long as each of them brings more of the file."""
 
 _BLOCK = 1 << 16
 _log = logging.getLogger("yolotrt")
@@ -30,7 +28,7 @@ class _BadMirror(Exception):
 
 
 def download(urls: Sequence[str], target: Path, size: int, sha256: str) -> None:
-    """Make `target` the file with this size and hash, from the first address that gives it.
+    """Unless `target` exists, fetch it from the first address that gives this size and hash.
 
     The bytes gather in `target.part`, which outlives a failure so that the next call resumes,
     and takes the target's name only once its hash is right.
@@ -40,8 +38,8 @@ def download(urls: Sequence[str], target: Path, size: int, sha256: str) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         with _locked(part) as file:
             try:
-                if target.is_file() and files.sha256(target) == sha256:
-                    file.truncate(0)  # another process got there first
+                if target.exists():  # another process got there first
+                    file.truncate(0)
                     return
                 _fill(file, urls, size, sha256)
                 os.fsync(file.fileno())
@@ -91,9 +89,7 @@ def _fill(file: BinaryIO, urls: Sequence[str], size: int, sha256: str) -> None:
 
 def _complete(file: BinaryIO, url: str, size: int, sha256: str) -> bool:
     """Bring the file to its full size. If its hash is then wrong, empty it and return False."""
-    attempt = 0
     while (before := _length(file)) < size:
-        attempt += 1
         try:
             _append(file, url, size)
             cause = "stopped before the end of the file"
@@ -101,7 +97,7 @@ def _complete(file: BinaryIO, url: str, size: int, sha256: str) -> bool:
             cause = _cause(error)
         finally:
             file.flush()
-        if _length(file) < size and (_length(file) <= before or attempt == ATTEMPTS):
+        if _length(file) <= before:  # an address is asked again for as long as it brings more
             raise _BadMirror(cause)
     if files.sha256(file.name) == sha256:
         return True
@@ -143,6 +139,7 @@ def _cause(error: requests.RequestException) -> str:
         return "failed the TLS check"
     if isinstance(error, requests.exceptions.ProxyError):
         return "cannot be reached through the proxy"
-    if isinstance(error, requests.ConnectionError) and error.request is not None:
-        return "cannot be reached"
+    if isinstance(error, requests.ConnectionError):
+        # One that has no request is how requests reports a timeout in the middle of the body.
+        return "timed out" if error.request is None else "cannot be reached"
     return "broke off before the end of the file"
