@@ -35,7 +35,7 @@ _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1f]|\AYUV4MPEG2 ")
 
 def find_sources(sources: Any, on_error: OnError = reraise) -> list[Source]:
     """The single sources that one source, or a list of them, stands for, in order."""
-    found = []
+    found: list[Source] = []
     for source in _flattened(sources):
         try:
             found.extend(_expand(source, on_error))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import logging
 import math
 import threading
@@ -103,8 +104,16 @@ def live_frames(
     """The newest frame of each source in turn. Each comes with its open capture, or None."""
     changed = threading.Condition()
     readers = [_Reader(source, capture, reconnect, changed) for source, capture in sources]
+
+    def stop() -> None:
+        for reader in readers:
+            reader.stop.set()
+        for reader in readers:
+            reader.join()
+
     for reader in readers:
         reader.start()
+    atexit.register(stop)  # Python aborts at exit if a thread is still inside OpenCV
     turns, report_at = list(readers), time.monotonic() + _FIRST_REPORT
     try:
         while turns:
@@ -127,8 +136,7 @@ def live_frames(
                     if reader.dropped:
                         reader.report()
     finally:
+        stop()
+        atexit.unregister(stop)
         for reader in readers:
-            reader.stop.set()
-        for reader in readers:
-            reader.join()  # Python aborts at exit if a thread is still inside OpenCV
             reader.report()

@@ -14,7 +14,7 @@ from yolotrt.files import reading
 from yolotrt.sources.listing import SNIFFED_BYTES, listed, sniff
 from yolotrt.sources.source import STDIN, Frame, Source
 from yolotrt.sources.video import all_frames, open_capture
-from yolotrt.vision.pictures import decode, read_encoded
+from yolotrt.vision.pictures import read_encoded
 
 _LONGEST_LINE = 1 << 16
 
@@ -68,7 +68,7 @@ def piped(source: Source, stop: threading.Event) -> Iterator[Frame | Source | Yo
                     f"{name}: holds several JPEGs; pipe their paths, or a video such as"
                     " `ffmpeg ... -f matroska -` writes"
                 )
-            yield Frame(source.name, 0, decode(data, name))
+            yield Frame(source.name, 0, data)
         else:
             capture = open_capture(stack.enter_context(_forwarded(pipe)))
             stack.callback(capture.release)

@@ -16,7 +16,6 @@ from yolotrt.sources.piped import piped
 from yolotrt.sources.source import Frame, Source
 from yolotrt.sources.urls import fetch_picture, url_path
 from yolotrt.sources.video import all_frames, count_frames, file_frames, stated_frames
-from yolotrt.vision.pictures import decode
 
 _T = TypeVar("_T")
 _FRAMES_AHEAD = 4
@@ -71,7 +70,7 @@ class Recorded:
             if (data := fetch_picture(source.target, source.name)) is None:
                 self.live.append((source, None))
             else:
-                yield Frame(source.name, 0, decode(data, source.name))
+                yield Frame(source.name, 0, data)
             return
         capture = connect(source)
         if not capture.isOpened():

@@ -15,7 +15,7 @@ from yolotrt.sources.live import live_frames
 from yolotrt.sources.progress import with_progress
 from yolotrt.sources.recorded import Recorded, expected_frames, may_end
 from yolotrt.sources.source import Frame, OnError, Source, reraise
-from yolotrt.vision.pictures import Picture
+from yolotrt.vision.pictures import ENCODED, Picture
 
 Results = Generator[tuple[Frame, Detections], None, None]
 
@@ -61,7 +61,7 @@ def _scan(
                     while isinstance(frame := feed.waiting.popleft(), YoloTrtError):
                         on_error(frame)
                     if isinstance(found, YoloTrtError):
-                        on_error(found)
+                        on_error(YoloTrtError(str(found).replace(ENCODED, frame.source, 1)))
                     else:
                         yield frame, found
             finally:

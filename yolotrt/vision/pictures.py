@@ -8,7 +8,7 @@ import stat
 import struct
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, cast
 
 import cv2
 import numpy as np
@@ -25,6 +25,8 @@ Picture: TypeAlias = PathLike | bytes | bytearray | memoryview | Pixels
 
 MAX_PIXELS = 250_000_000
 MAX_BYTES = 1 << 30
+ENCODED = "the encoded picture"
+"""What errors call a picture that is given as bytes."""
 
 _SMALL_FILE = 16 << 20
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM", "GIF", "JPEG2000", "AVIF", "SUN")
@@ -34,18 +36,22 @@ _UINT8 = np.dtype(np.uint8)
 _DAMAGED = "is cut short or damaged; copy or save the picture again"
 
 
-def read_picture(picture: Picture) -> Pixels:
-    """BGR pixels, (H, W, 3), or (H, W) for a grey array. An array is never copied."""
+def read_picture(picture: Picture, *, grey: bool = False) -> Pixels:
+    """BGR pixels, (H, W, 3), or (H, W) for a grey array. An array is not copied.
+
+    With `grey` the result is always (H, W), as OpenCV decodes or converts to one channel.
+    """
     if isinstance(picture, np.ndarray):
         shape = picture.shape
         check_layout(shape, picture.dtype)
-        if len(shape) == 2 or shape[2] == 3:
-            return picture
-        return picture[:, :, 0] if shape[2] == 1 else picture[:, :, :3]
+        if len(shape) == 2 or shape[2] == 1:
+            return picture if len(shape) == 2 else picture[:, :, 0]
+        pixels = picture if shape[2] == 3 else picture[:, :, :3]
+        return cast(Pixels, cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)) if grey else pixels
     if isinstance(picture, (str, os.PathLike)):
-        return decode(_file_bytes(picture), picture)
+        return _decode(_file_bytes(picture), picture, grey)
     if isinstance(picture, (bytes, bytearray, memoryview)):
-        return decode(bytes(picture), "the encoded picture")
+        return _decode(bytes(picture), ENCODED, grey)
     if picture is None:
         raise YoloTrtError(
             "the picture is None, which OpenCV gives for a file it cannot read; pass the path"
@@ -86,21 +92,22 @@ def check_size(width: int, height: int, name: object) -> None:
         )
 
 
-def decode(data: bytes, name: object) -> Pixels:
+def _decode(data: bytes, name: object, grey: bool = False) -> Pixels:
     """The BGR pixels of an encoded picture, turned as its EXIF says. Errors call it `name`."""
     if not data:
         raise YoloTrtError(f"{name}: is empty; copy or save the picture again")
     check_size(*(_quick_size(data, name) or _size(io.BytesIO(data), name)), name)
     # Unlike imread, imdecode refuses a JPEG that is cut short instead of filling it with grey.
+    mode = cv2.IMREAD_GRAYSCALE if grey else cv2.IMREAD_COLOR
     try:
-        pixels: Any = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), mode)
     except cv2.error as error:
         raise YoloTrtError(
             f"{name}: OpenCV cannot decode it ({error.err}); save it as a smaller JPEG or PNG"
         ) from error
     if pixels is None:
         raise YoloTrtError(f"{name}: {_DAMAGED}")
-    return pixels  # type: ignore[no-any-return]
+    return cast(Pixels, pixels)
 
 
 def read_encoded(file: BinaryIO, name: object) -> bytes:
