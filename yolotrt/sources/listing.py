@@ -83,9 +83,10 @@ def listed(lines: Iterable[str], name: str, folder: str = "") -> Iterator[Source
         if path := next(filter(os.path.isfile, paths), None):
             yield _media(path)
         elif bare and not bare.startswith("#"):
+            shown = without_secrets(bare[:4096])[:300]
             yield YoloTrtError(
-                f"{name}:{number}: there is no file '{without_secrets(bare)[:300]}'; list one path"
-                " a line, absolute or from the working directory"
+                f"{name}:{number}: there is no file '{shown}'; list one path a line, absolute or"
+                " from the working directory"
             )
         else:
             continue
@@ -129,9 +130,8 @@ def _expand(source: Any, on_error: OnError) -> Iterator[Source]:
     elif re.search(r"[*?[]", text) and (matches := _glob(text)):
         yield from map(_media, matches)
     else:
-        shown = without_secrets(text if "@" not in text else f"://{text}").removeprefix("://")
         what = "matches no picture or video" if "*" in text else "there is no such file or folder"
-        raise YoloTrtError(f"{shown if ':' in text else text}: {what}; check the path")
+        raise YoloTrtError(f"{without_secrets(text)}: {what}; check the path")
 
 
 def _existing(path: str, on_error: OnError) -> Iterator[Source]:

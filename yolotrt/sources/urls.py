@@ -12,7 +12,8 @@ TIMEOUT = 10.0
 
 _URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 # Up to the last @, since people paste passwords with a bare @, / or # in them.
-_LOGIN = re.compile(r"://(?:([^:/]*:).*|[^/]*)@", re.DOTALL)
+_LOGIN = re.compile(r"\A(\w[\w+.-]*:/+)?(?:([^:/]*:).*|(?<=/)[^/]*)@", re.DOTALL)
+_HOST_AND_QUERY = re.compile(r"\w[\w+.-]*:/+[^/?@:]*(:[0-9]{1,5})?(/[^?@]*)?\?[^@]*=")
 _SECRET = re.compile(
     r"((?:pass\w*|pwd?|pas|psw|token|secret|key|auth\w*|sig|signature|credentials?|streamid)=)[^&]*",
     re.IGNORECASE,
@@ -25,7 +26,9 @@ def is_url(text: str) -> bool:
 
 def without_secrets(url: str) -> str:
     """The URL with *** for its password, and for parameters such as `pwd=` and `token=`."""
-    return _SECRET.sub(r"\1***", _LOGIN.sub(r"://\1***@", url, count=1))
+    if not _HOST_AND_QUERY.match(url):  # where an @ belongs to a parameter
+        url = _LOGIN.sub(r"\1\2***@", url)
+    return _SECRET.sub(r"\1***", url)
 
 
 def url_path(url: str) -> str:
