@@ -51,7 +51,7 @@ def sha256(path: PathLike) -> str:
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """Give a scratch path, with the same suffix, that takes `path`'s place if the block succeeds."""
+    """Give a scratch path, of the same suffix, that takes `path`'s place if the block succeeds."""
     target = Path(path)
     try:
         if target.exists() and not target.is_file():  # a device or a pipe is written, not replaced
@@ -98,3 +98,10 @@ def cache_dir() -> Path:
         f"{places[-1]}: cannot hold the cache, which must be a folder of yours that nobody else"
         " can write; set YOLOTRT_CACHE to one"
     )
+
+
+def refuse_overwriting(output: PathLike, *inputs: PathLike | None) -> None:
+    for given in inputs:
+        with suppress(OSError):
+            if given is not None and os.path.samefile(output, given):
+                raise YoloTrtError(f"{output}: is one of the inputs; write to another file")

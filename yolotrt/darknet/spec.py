@@ -45,6 +45,9 @@ class Spec:
     """The exponent of the centre-distance term that NMS takes off the IoU, if it takes one."""
     names: tuple[str, ...]
 
+    def __str__(self) -> str:
+        return f"{self.name} {self.width}x{self.height}, darknet {self.darknet}"
+
     @property
     def objectness(self) -> int:
         """The index of objectness in a row. The box comes before it and the classes after."""

@@ -1,0 +1,45 @@
+"""`build`: fills the engine cache, or writes a file that detects by itself."""
+
+from __future__ import annotations
+
+import logging
+from argparse import ArgumentParser, Namespace
+
+from yolotrt.cli.options import add_model_options, add_runtime_options, model_from
+from yolotrt.detector import check_batch
+from yolotrt.files import refuse_overwriting
+from yolotrt.loading import choose_precision
+from yolotrt.runtimes import choose_runtime
+from yolotrt.runtimes.built import Built
+
+log = logging.getLogger("yolotrt")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", help="also write a file to give as --model"
+    )
+    add_model_options(parser)
+    add_runtime_options(parser)
+
+
+def run(args: Namespace) -> int:
+    check_batch(args.batch)
+    kind = choose_runtime(args.runtime, args.device, to_run=False)
+    model = model_from(args)
+    if args.output:
+        refuse_overwriting(args.output, model.cfg, model.weights, args.names, args.calibration)
+    precision = choose_precision(model, args.precision, args.calibration, "auto", args.device)
+    parts: dict[str, bytes] = {}
+    for batch in sorted({1, args.batch or 1}):
+        parts |= kind.compile(model, precision, args.device, batch)
+    what = f"{model.spec}, runtime {kind.name}, precision {precision.name}"
+    if args.output:
+        target = kind.target(args.device)
+        Built(model.spec, kind.name, precision.name, target, parts).write(args.output)
+        log.info("Wrote %s: %s", args.output, what)
+    elif kind.name == "cpu":
+        log.info("The CPU needs no engine, so nothing was kept; give -o to write a file: %s", what)
+    else:
+        log.info("The engine is in the cache: %s", what)
+    return 0

@@ -1,0 +1,40 @@
+"""`export`: the model as an ONNX file."""
+
+from __future__ import annotations
+
+import logging
+from argparse import ArgumentParser, Namespace
+
+from yolotrt.cli.options import add_model_options, add_precision_options, model_from
+from yolotrt.export import export_onnx
+from yolotrt.export.ops import DEFAULT_OPSET, OPSETS
+from yolotrt.files import refuse_overwriting, writing
+from yolotrt.loading import choose_precision
+
+log = logging.getLogger("yolotrt")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", required=True, metavar="FILE.onnx")
+    parser.add_argument(
+        "--opset",
+        type=int,
+        default=DEFAULT_OPSET,
+        metavar="N",
+        help=f"{OPSETS[0]} to {OPSETS[-1]} (default: {DEFAULT_OPSET})",
+    )
+    parser.add_argument("--batch", default="1", metavar="N|dynamic", help="default: 1")
+    add_model_options(parser)
+    add_precision_options(parser)
+
+
+def run(args: Namespace) -> int:
+    model = model_from(args)
+    refuse_overwriting(args.output, model.cfg, model.weights, args.names, args.calibration)
+    precision = choose_precision(model, args.precision, args.calibration, "auto", 0)
+    batch = int(args.batch) if args.batch.isdecimal() else args.batch
+    graph = export_onnx(model, args.opset, batch, precision.name, precision.scales)
+    with writing(args.output) as file:
+        file.write(graph.SerializeToString())
+    log.info("Wrote %s: %s, opset %d, %s", args.output, model.spec, args.opset, precision.name)
+    return 0

@@ -1,0 +1,76 @@
+"""The options that several commands share."""
+
+from __future__ import annotations
+
+import logging
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from yolotrt.darknet.catalog import BUILT_IN
+from yolotrt.darknet.model import DEFAULT_MODEL, Model, load_model
+from yolotrt.darknet.precision import PRECISIONS
+from yolotrt.darknet.variants import VARIANTS
+from yolotrt.detector import Detector
+from yolotrt.runtimes import RUNTIMES
+
+_MODEL = ("model", "weights", "names", "size", "darknet")
+_RUN = ("runtime", "precision", "device", "calibration", "batch", "conf", "iou", "classes")
+
+log = logging.getLogger("yolotrt")
+
+
+def add_model_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("model").add_argument
+    add(
+        "--model",
+        default=DEFAULT_MODEL,
+        help=f"a cfg, a file that `build` wrote, or one of {', '.join(BUILT_IN)}"
+        f" (default: {DEFAULT_MODEL})",
+    )
+    add("--weights", metavar="FILE", help="default: the built-in model's, or the cfg's namesake")
+    add("--names", metavar="FILE", help="class names, as a .names or .data file")
+    add("--size", help="network input, as 608 or 544x288 (default: the cfg's)")
+    add("--darknet", choices=VARIANTS, help="the Darknet to match (default: as the files suggest)")
+
+
+def add_precision_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("precision").add_argument
+    add("--precision", choices=PRECISIONS, help="default: fp32")
+    add(
+        "--calibration",
+        metavar="PICTURES",
+        help="for int8: a folder, glob or list of pictures, or a saved calibration file",
+    )
+
+
+def add_runtime_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("runtime").add_argument
+    add("--runtime", choices=RUNTIMES, default="auto", help="default: TensorRT if it can run")
+    add("--device", type=int, default=0, metavar="N", help="which GPU (default: 0)")
+    add(
+        "--batch",
+        type=int,
+        metavar="N",
+        help="pictures in one run on the GPU (default: 1, or up to 32 for long inputs)",
+    )
+    add_precision_options(parser)
+
+
+def add_threshold_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("thresholds").add_argument
+    add("--conf", "--thresh", type=float, help="least score (default: Darknet's, 0.5 or 0.25)")
+    add("--iou", "--nms", type=float, help="overlap above which NMS removes a box (default: 0.45)")
+
+
+def model_from(args: Namespace) -> Model:
+    return load_model(*(getattr(args, name) for name in _MODEL))
+
+
+def detector_options(args: Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in (*_MODEL, *_RUN) if hasattr(args, name)}
+
+
+def detector_from(args: Namespace, **overrides: Any) -> Detector:
+    detector = Detector(**{**detector_options(args), **overrides})
+    log.info("%s", detector.description)
+    return detector

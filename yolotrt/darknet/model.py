@@ -1,0 +1,132 @@
+"""A cfg, its weights and names, and the Darknet to match."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from yolotrt.darknet import catalog
+from yolotrt.darknet.cfg import suggestion
+from yolotrt.darknet.layers import Parameters
+from yolotrt.darknet.names import class_names
+from yolotrt.darknet.network import Network, Size, read_cfg
+from yolotrt.darknet.spec import Spec
+from yolotrt.darknet.variants import Variant, find_variant
+from yolotrt.darknet.weights import ALEXEYAB_VERSION, check_length, read_arrays, read_header
+from yolotrt.errors import YoloTrtError
+from yolotrt.files import PathLike, sha256
+
+DEFAULT_MODEL = "yolov3"
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """The weights are read only when asked for, which a cached engine never does."""
+
+    name: str
+    cfg: Path
+    cfg_sha256: str
+    weights: Path
+    weights_stamp: tuple[int, ...]
+    network: Network
+    variant: Variant
+    spec: Spec
+
+    @cached_property
+    def weights_sha256(self) -> str:
+        digest = sha256(self.weights)
+        self._check_unchanged()
+        return digest
+
+    @property
+    def parameters(self) -> Parameters:
+        arrays = read_arrays(self.weights, self.network, self.variant.fork)
+        self._check_unchanged()
+        return Parameters(arrays, self.variant)
+
+    def _check_unchanged(self) -> None:
+        """The hash keys the cache, so it must be of the bytes that engines are built from."""
+        if _stamp(self.weights) != self.weights_stamp:
+            raise YoloTrtError(f"{self.weights}: changed since it was loaded; load the model again")
+
+
+def _stamp(path: Path) -> tuple[int, ...]:
+    try:
+        status = path.stat()
+    except OSError:
+        return ()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def load_model(
+    model: PathLike = DEFAULT_MODEL,
+    weights: PathLike | None = None,
+    names: PathLike | None = None,
+    size: Size | None = None,
+    darknet: str | None = None,
+) -> Model:
+    """Read and check a built-in model, downloading its weights if need be, or a cfg."""
+    variant = None if darknet is None else find_variant(darknet)
+    built_in = catalog.BUILT_IN.get(model) if isinstance(model, str) else None
+    if not built_in and not os.path.exists(model):
+        raise YoloTrtError(
+            f"{model}: no such file or model;{suggestion(str(model), catalog.BUILT_IN)} give a cfg,"
+            f" a file that `build` wrote, or one of {', '.join(catalog.BUILT_IN)}"
+        )
+    cfg = built_in.cfg if built_in else Path(model)
+    network = read_cfg(cfg, size)
+    if names is None:
+        names = built_in.names if built_in else _namesake(cfg, ".names")
+    labels = class_names(names, network.heads[0].classes)
+    if weights is None:
+        weights = catalog.fetch_weights(str(model)) if built_in else _namesake(cfg, ".weights")
+    if weights is None:
+        raise YoloTrtError(f"{cfg}: has no {cfg.stem}.weights beside it; give --weights")
+
+    weights = Path(weights)
+    stamp, header = _stamp(weights), read_header(weights)
+    variant = variant or _likely_variant(network, header.version)
+    for fork, need in network.forks.items():
+        if fork != variant.fork:
+            remedy = (
+                "no Darknet runs this cfg" if len(network.forks) > 1 else f"use --darknet {fork}"
+            )
+            raise YoloTrtError(
+                f"{need} works only in {fork}'s Darknet, not {variant.name}; {remedy}"
+            )
+    check_length(weights, header, network, variant.fork)
+    name = str(model) if built_in else cfg.stem
+    spec = describe(name, network, variant, labels)
+    return Model(name, cfg, sha256(cfg), weights, stamp, network, variant, spec)
+
+
+def _namesake(cfg: Path, suffix: str) -> Path | None:
+    path = cfg.with_name(cfg.stem + suffix)
+    return path if os.path.isfile(path) else None
+
+
+def _likely_variant(network: Network, version: tuple[int, int, int]) -> Variant:
+    alexeyab = (
+        version == ALEXEYAB_VERSION
+        or "alexeyab" in network.forks
+        or network.heads[-1].nms_beta is not None
+    )
+    return find_variant("alexeyab" if alexeyab else "pjreddie")
+
+
+def describe(name: str, network: Network, variant: Variant, names: tuple[str, ...]) -> Spec:
+    last, alexeyab = network.heads[-1], variant.fork == "alexeyab"
+    return Spec(
+        name=name,
+        darknet=variant.name,
+        width=network.input.width,
+        height=network.input.height,
+        channels=network.input.channels,
+        letterbox=network.letter_box or not alexeyab,
+        kind=last.decoding(variant.fork),
+        heads=tuple(head.spec() for head in network.heads),
+        nms_beta=last.nms_beta if alexeyab else None,
+        names=names,
+    )

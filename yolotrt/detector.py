@@ -1,0 +1,190 @@
+"""The library's entry point."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any, Literal, overload
+
+from yolotrt.darknet.cfg import suggestion
+from yolotrt.darknet.model import DEFAULT_MODEL, Model
+from yolotrt.darknet.network import Size
+from yolotrt.darknet.variants import find_variant
+from yolotrt.detections import Detections
+from yolotrt.errors import YoloTrtError
+from yolotrt.files import PathLike
+from yolotrt.loading import load
+from yolotrt.runtimes.base import closed_error
+from yolotrt.streaming import Result, Stream
+from yolotrt.vision.postprocess import Postprocessor
+
+if TYPE_CHECKING:
+    from yolotrt.sources import Frame
+
+MAX_BATCH = 1024
+
+
+class Detector:
+    """Darknet's detections for one model. Any number of threads may call it at once.
+
+    `model` is a built-in name, a cfg, or a file that `build` wrote. The other arguments are the
+    command line's options of the same names.
+    """
+
+    def __init__(
+        self,
+        model: PathLike | Model = DEFAULT_MODEL,
+        weights: PathLike | None = None,
+        *,
+        names: PathLike | None = None,
+        size: Size | None = None,
+        darknet: str | None = None,
+        runtime: str = "auto",
+        precision: str | None = None,
+        conf: float | None = None,
+        iou: float | None = None,
+        classes: Iterable[str | int] | str | int | None = None,
+        device: int = 0,
+        calibration: Any = None,
+        batch: int | None = None,
+    ) -> None:
+        _threshold("conf", conf, 0), _threshold("iou", iou, 0)  # before a download or a build
+        check_batch(batch)
+        self.model, self.spec, self.precision, self._runtime = load(
+            model, weights, names, size, darknet, runtime, precision, calibration, device
+        )
+        self._close = weakref.finalize(self, self._runtime.close)
+        variant = find_variant(self.spec.darknet)
+        self.conf = _threshold("conf", conf, variant.conf)
+        self.iou = _threshold("iou", iou, variant.iou)
+        self.names, self.runtime, self.device = self.spec.names, self._runtime.name, device
+        self._batch = batch
+        wanted = None if classes is None else _class_numbers(classes, self.names)
+        self._postprocess = Postprocessor(self.spec, wanted)
+
+    @property
+    def description(self) -> str:
+        return f"{self.spec}, runtime {self.runtime}, precision {self.precision}"
+
+    def __call__(
+        self, picture: Any, *, conf: float | None = None, iou: float | None = None
+    ) -> Detections:
+        """Detect in a path, encoded bytes, or a BGR uint8 array on the host or the GPU."""
+        conf, iou = _threshold("conf", conf, self.conf), _threshold("iou", iou, self.iou)
+        picks = self._runtime.run_one(picture, self._postprocess.floor(conf))
+        return self._postprocess(picks, conf, iou)[0]
+
+    def batch(
+        self, pictures: Iterable[Any], *, conf: float | None = None, iou: float | None = None
+    ) -> list[Detections]:
+        """Detect in any number of pictures of any sizes."""
+        return list(self.stream(pictures, conf=conf, iou=iou))
+
+    @overload
+    def stream(
+        self, pictures: Iterable[Any], *, conf: float | None = ..., iou: float | None = ...
+    ) -> Generator[Detections, None, None]: ...
+
+    @overload
+    def stream(
+        self,
+        pictures: Iterable[Any],
+        *,
+        conf: float | None = ...,
+        iou: float | None = ...,
+        errors: Literal["raise", "yield"],
+    ) -> Generator[Result, None, None]: ...
+
+    def stream(
+        self,
+        pictures: Iterable[Any],
+        *,
+        conf: float | None = None,
+        iou: float | None = None,
+        errors: Literal["raise", "yield"] = "raise",
+    ) -> Generator[Result, None, None]:
+        """Yield each picture's detections in order, working a bounded number of pictures ahead.
+
+        `pictures` is read from another thread. With `errors="yield"`, a bad picture gives its
+        error as a result, and the stream goes on.
+        """
+        conf, iou = _threshold("conf", conf, self.conf), _threshold("iou", iou, self.iou)
+        if errors not in ("raise", "yield"):
+            raise YoloTrtError(f"errors is {errors!r}; choose from 'raise' and 'yield'")
+        shape: Sequence[int] = getattr(pictures, "shape", [])
+        one_array = len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
+        one_file = isinstance(pictures, str | bytes | os.PathLike)
+        if one_array or one_file or not isinstance(pictures, Iterable):
+            raise YoloTrtError(
+                "batch() and stream() take several pictures, such as a list; call the detector"
+                " itself with one, and scan() with a folder or a video"
+            )
+        return self._stream(pictures, conf, iou, errors == "raise")
+
+    def _stream(
+        self, pictures: Iterable[Any], conf: float, iou: float, raising: bool
+    ) -> Generator[Result, None, None]:
+        post = self._postprocess
+        stream = Stream(self._runtime, post.floor(conf), lambda p: post(p, conf, iou), self._batch)
+        with closing(stream.results(pictures)) as results:
+            for result in results:
+                if not self._close.alive:
+                    raise closed_error()
+                if raising and isinstance(result, YoloTrtError):
+                    raise result
+                yield result
+
+    def scan(
+        self, *sources: Any, **options: Any
+    ) -> Generator[tuple[Frame, Detections], None, None]:
+        """Yield each frame of files, folders, videos, cameras or streams, with its detections."""
+        from yolotrt.sources import scan
+
+        return scan(self, sources, **options)
+
+    def close(self) -> None:
+        """Free the model's memory, once the calls under way have finished."""
+        self._close()
+
+    def __enter__(self) -> Detector:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Detector {self.description}>"
+
+
+def check_batch(batch: object) -> None:
+    if batch is not None and not (isinstance(batch, int) and 1 <= batch <= MAX_BATCH):
+        raise YoloTrtError(f"batch is {batch!r}; give a number from 1 to {MAX_BATCH}")
+
+
+def _threshold(name: str, value: float | None, default: float) -> float:
+    if value is None:
+        return default
+    if not (isinstance(value, float | Real) and 0 <= value <= 1):
+        raise YoloTrtError(f"{name} is {value!r}; give a number from 0 to 1, such as 0.25 for 25%")
+    return float(value)
+
+
+def _class_numbers(classes: Iterable[str | int] | str | int, names: Sequence[str]) -> list[int]:
+    numbers = []
+    for wanted in (
+        classes if isinstance(classes, Iterable) and not isinstance(classes, str) else [classes]
+    ):
+        text = str(wanted)
+        named = (
+            [] if isinstance(wanted, Integral) else [i for i, n in enumerate(names) if n == text]
+        )
+        if not named and not (text.isdecimal() and int(text) < len(names)):
+            raise YoloTrtError(
+                f"the model has no class {wanted!r};{suggestion(text, names)} give one of its"
+                f" names, or a number from 0 to {len(names) - 1}"
+            )
+        numbers += named or [int(text)]
+    return numbers

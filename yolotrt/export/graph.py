@@ -1,0 +1,110 @@
+"""Strings the layers together, converting between their precisions."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import onnx
+
+from yolotrt.darknet.layers import INPUT, Layer, Parameters
+from yolotrt.darknet.network import Network
+from yolotrt.darknet.ops import Tensor
+from yolotrt.export.ops import DEFAULT_OPSET, OnnxOps, declare
+
+FloatType = type[np.floating[Any]]
+
+
+def tensor_name(index: int) -> str:
+    return "input" if index == INPUT else f"layer{index}"
+
+
+@dataclass(frozen=True)
+class Formats:
+    """The number format of each layer: float32 unless listed."""
+
+    half: Set[int] = frozenset()
+    int8: Set[int] = frozenset()
+    """These are float32 in the graph, with their inputs and kernels rounded by Q/DQ."""
+    steps: Mapping[int, float] = field(default_factory=dict)
+    """The layers whose output is rounded to INT8, with the value of one step."""
+
+    def dtype(self, index: int) -> FloatType:
+        return np.float16 if index in self.half else np.float32
+
+
+class LayerGraph:
+    """Adds layers to `ops`, starting from the tensor `x` that holds the output of layer `start`."""
+
+    def __init__(
+        self,
+        ops: OnnxOps,
+        parameters: Parameters,
+        formats: Formats,
+        x: Tensor,
+        start: int = INPUT,
+        *,
+        rounded: bool = False,
+    ) -> None:
+        """With `rounded`, `x` is INT8 already."""
+        self._ops, self._parameters, self._formats = ops, parameters, formats
+        self._plain = {start: x}
+        self._forms: dict[tuple[int, FloatType], Tensor] = {}
+        if rounded:
+            self._forms[start, np.float32] = ops.dequantize(x, formats.steps[start])
+
+    def add(self, layer: Layer, *, named: bool = False) -> Tensor:
+        """A layer that merely passes a tensor on gets one of its own only if `named`."""
+        ops = self._ops
+        ops.scope, ops.dtype = tensor_name(layer.index), self._formats.dtype(layer.index)
+        ops.quantized = layer.index in self._formats.int8
+        inputs = [self._read(source, ops.dtype) for source in layer.sources]
+        x = layer.compute(ops, inputs, self._parameters)
+        if named and x in inputs:
+            x = ops.node("Identity", x)
+        if x not in inputs:
+            x = ops.graph.node[-1].output[0] = ops.scope
+        self._plain[layer.index] = x
+        return x
+
+    def _read(self, index: int, dtype: FloatType) -> Tensor:
+        """A layer's output as `dtype`. If it is rounded for one reader, it is for all."""
+        if (index, dtype) not in self._forms:
+            ops, step = self._ops, self._formats.steps.get(index)
+            if step and dtype is not np.float32:
+                x = ops.cast(self._read(index, np.float32), dtype)
+            else:
+                x = self._plain[index]
+                x = x if dtype is self._formats.dtype(index) else ops.cast(x, dtype)
+                x = ops.dequantize(ops.quantize(x, step), step) if step else x
+            self._forms[index, dtype] = x
+        return self._forms[index, dtype]
+
+
+def build_graph(
+    network: Network,
+    parameters: Parameters,
+    formats: Formats,
+    outputs: Sequence[int],
+    *,
+    opset: int = DEFAULT_OPSET,
+    batch: int | str = 1,
+    start: int = INPUT,
+    rounded: bool = False,
+) -> onnx.ModelProto:
+    """The network from the output of layer `start`, INT8 if `rounded`, to those of `outputs`."""
+    ops = OnnxOps(opset)
+    ops.graph.name = "darknet"
+    dtype = np.int8 if rounded else formats.dtype(start)
+    ops.graph.input.append(declare(tensor_name(start), dtype, [batch, *network.shape(start)]))
+    graph = LayerGraph(ops, parameters, formats, tensor_name(start), start, rounded=rounded)
+    for layer in network.needed_for(outputs):
+        if layer.index > start:
+            graph.add(layer, named=layer.index in outputs)
+    ops.graph.output.extend(
+        declare(tensor_name(index), formats.dtype(index), [batch, *network.shape(index)])
+        for index in outputs
+    )
+    return ops.model

@@ -1,0 +1,85 @@
+"""Opens a runtime from a `Detector`'s options."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from yolotrt.darknet import catalog
+from yolotrt.darknet.model import Model, load_model
+from yolotrt.darknet.names import class_names
+from yolotrt.darknet.network import Size, parse_size
+from yolotrt.darknet.precision import Precision
+from yolotrt.darknet.spec import Spec
+from yolotrt.errors import YoloTrtError
+from yolotrt.files import PathLike
+from yolotrt.runtimes import Runtime, choose_runtime, open_runtime
+from yolotrt.runtimes.archive import is_archive
+from yolotrt.runtimes.built import Built
+
+
+class Loaded(NamedTuple):
+    model: Model | None
+    spec: Spec
+    precision: str
+    runtime: Runtime
+
+
+def choose_precision(
+    model: Model, precision: str | None, calibration: Any, runtime: str, device: int
+) -> Precision:
+    """For INT8, this calibrates or reads an earlier calibration."""
+    if calibration is None:
+        return Precision(precision or "fp32")
+    if precision != "int8":
+        raise YoloTrtError(
+            f"calibration is for int8, not {precision or 'fp32'}; give --precision int8"
+        )
+    from yolotrt.quantization import find_scales
+
+    return Precision(precision, find_scales(model, calibration, runtime, device))
+
+
+def load(
+    model: PathLike | Model,
+    weights: PathLike | None,
+    names: PathLike | None,
+    size: Size | None,
+    darknet: str | None,
+    runtime: str,
+    precision: str | None,
+    calibration: Any,
+    device: int,
+) -> Loaded:
+    if isinstance(model, Model) or model in catalog.BUILT_IN or not is_archive(model):
+        kind = choose_runtime(runtime, device)  # it fails sooner than a download does
+        if not isinstance(model, Model):
+            model = load_model(model, weights, names, size, darknet)
+        chosen = choose_precision(model, precision, calibration, kind.name, device)
+        return Loaded(model, model.spec, chosen.name, open_runtime(kind, model, chosen, device))
+
+    built = Built.read(model)
+    spec = built.spec
+    for option, asked, fixed in (
+        ("weights", weights, "its own"),
+        ("calibration", calibration, "its own"),
+        ("size", size and "{}x{}".format(*parse_size(size)), f"{spec.width}x{spec.height}"),
+        ("darknet", darknet, spec.darknet),
+        ("runtime", None if runtime == "auto" else runtime, built.runtime),
+        ("precision", precision, built.precision),
+    ):
+        if asked not in (None, fixed):
+            raise YoloTrtError(
+                f"{model}: was built with {fixed} as {option}, not {asked}; leave --{option} out,"
+                " or build it again"
+            )
+    if names is not None:
+        spec = replace(spec, names=class_names(names, len(spec.names)))
+    try:
+        kind = choose_runtime(built.runtime, device)
+    except YoloTrtError as error:
+        raise YoloTrtError(
+            f"{model}: holds a TensorRT engine, which cannot run: {error}"
+        ) from error
+    built.check_fits(model, kind.target(device))
+    return Loaded(None, spec, built.precision, kind(spec, built.parts, device, None))

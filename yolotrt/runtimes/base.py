@@ -1,0 +1,77 @@
+"""What a runtime provides."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+from yolotrt.darknet.model import Model
+from yolotrt.darknet.ops import Array
+from yolotrt.darknet.precision import Precision
+from yolotrt.darknet.spec import Spec
+from yolotrt.errors import YoloTrtError
+from yolotrt.vision.postprocess import Picks
+
+Parts = Mapping[str, bytes]
+"""A compiled model, as named files."""
+Compiler = Callable[[int], Parts]
+"""Gives the parts for a batch size."""
+
+
+class Trace(NamedTuple):
+    """The network's input and every layer's output, as float32 (C, H, W)."""
+
+    input: Array
+    layers: dict[int, Array]
+    runtime: str
+
+
+def closed_error() -> YoloTrtError:
+    return YoloTrtError("the Detector is closed; make a new one")
+
+
+class Runtime(ABC):
+    """Runs one model on pictures, from any number of threads."""
+
+    name: ClassVar[str]
+
+    @staticmethod
+    @abstractmethod
+    def target(device: int) -> dict[str, str]:
+        """What compiled parts depend on, beside the model."""
+
+    @staticmethod
+    @abstractmethod
+    def compile(model: Model, precision: Precision, device: int, batch: int) -> Parts: ...
+
+    @staticmethod
+    @abstractmethod
+    def trace(model: Model, precision: Precision, device: int, picture: Any) -> Trace:
+        """`picture` may also be a float32 network input."""
+
+    @abstractmethod
+    def __init__(self, spec: Spec, parts: Parts, device: int, more: Compiler | None) -> None:
+        """`parts` include those for a batch of 1."""
+
+    @abstractmethod
+    def stage(self, picture: Any) -> Any:
+        """Decode and copy a picture to where `run` needs it."""
+
+    @abstractmethod
+    def run(self, staged: Sequence[Any], floor: float, batch: int) -> Picks:
+        """Run at most `batch` staged pictures, `batch` being 1 or a result of `widen`."""
+
+    def run_one(self, picture: Any, floor: float) -> Picks:
+        return self.run([self.stage(picture)], floor, 1)
+
+    def widen(self, batch: int | None) -> int:
+        """Get ready for batches of this size, or of the fastest. Gives the size to use."""
+        return 1
+
+    def depth(self, batch: int) -> int:
+        """How many runs are worth having under way at once."""
+        return 1
+
+    @abstractmethod
+    def close(self) -> None: ...

@@ -1,0 +1,95 @@
+"""ONNX Runtime on the CPU. It imitates FP16 and INT8, for their rounding and not for speed."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+from yolotrt.darknet.model import Model
+from yolotrt.darknet.ops import Array
+from yolotrt.darknet.precision import Precision
+from yolotrt.darknet.spec import Spec
+from yolotrt.errors import YoloTrtError
+from yolotrt.runtimes.base import Compiler, Parts, Runtime, Trace, closed_error
+from yolotrt.vision.letterbox import network_input
+from yolotrt.vision.pictures import read_picture
+from yolotrt.vision.postprocess import Picks, pick
+
+_GRAPH = "model.onnx"
+
+
+class Session:
+    """An ONNX graph from one picture's network input."""
+
+    def __init__(self, graph: bytes) -> None:
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4  # failures arrive as exceptions
+        threads = os.environ.get("OMP_NUM_THREADS", "")
+        cores = os.cpu_count() or 1
+        if hasattr(os, "sched_getaffinity") and len(os.sched_getaffinity(0)) < cores:
+            options.intra_op_num_threads = len(os.sched_getaffinity(0))
+        if threads.isdigit():
+            options.intra_op_num_threads = int(threads)
+        # Its own INT8 kernels round differently from TensorRT's.
+        options.add_session_config_entry("session.disable_quant_qdq", "1")
+        self._session = onnxruntime.InferenceSession(
+            graph, options, providers=["CPUExecutionProvider"]
+        )
+
+    def __call__(self, tensor: Array) -> list[Array]:
+        try:
+            return [output[0] for output in self._session.run(None, {"input": tensor[None]})]
+        except Exception as error:
+            if "alloc" not in str(error):
+                raise
+            raise YoloTrtError("out of memory while running the model; lower --size") from error
+
+
+def _export(model: Model, precision: Precision, outputs: Sequence[int] | None = None) -> bytes:
+    from yolotrt.export import export_onnx
+
+    graph = export_onnx(model, precision=precision.name, scales=precision.scales, outputs=outputs)
+    return bytes(graph.SerializeToString())
+
+
+class CpuRuntime(Runtime):
+    name = "cpu"
+
+    @staticmethod
+    def target(device: int) -> dict[str, str]:
+        return {}
+
+    @staticmethod
+    def compile(model: Model, precision: Precision, device: int, batch: int) -> Parts:
+        return {_GRAPH: _export(model, precision)}
+
+    @staticmethod
+    def trace(model: Model, precision: Precision, device: int, picture: Any) -> Trace:
+        is_tensor = getattr(picture, "dtype", None) == np.float32
+        tensor = picture if is_tensor else network_input(picture, model.spec)
+        outputs = Session(_export(model, precision, range(len(model.network.layers))))(tensor)
+        return Trace(tensor, {i: np.asarray(x, np.float32) for i, x in enumerate(outputs)}, "cpu")
+
+    def __init__(self, spec: Spec, parts: Parts, device: int, more: Compiler | None) -> None:
+        self._spec = spec
+        self._session: Session | None = Session(parts[_GRAPH])
+
+    def stage(self, picture: Any) -> tuple[Array, tuple[int, int]]:
+        if hasattr(picture, "__cuda_array_interface__"):
+            raise YoloTrtError("a picture on the GPU needs runtime='tensorrt', and this is 'cpu'")
+        pixels = read_picture(picture, grey=self._spec.channels == 1)
+        return network_input(pixels, self._spec), (pixels.shape[1], pixels.shape[0])
+
+    def run(self, staged: Sequence[Any], floor: float, batch: int) -> Picks:
+        ((tensor, size),) = staged
+        session = self._session
+        if session is None:
+            raise closed_error()
+        return pick(self._spec, session(tensor), size, floor)
+
+    def close(self) -> None:
+        self._session = None

@@ -1,0 +1,105 @@
+"""A loaded engine, and the memory and stream of one run of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from cuda.bindings import driver
+
+from yolotrt.errors import YoloTrtError
+from yolotrt.runtimes.tensorrt import versions
+from yolotrt.runtimes.tensorrt.cuda import (
+    Context,
+    DeviceMemory,
+    OutOfGpuMemoryError,
+    check,
+    new_stream,
+)
+from yolotrt.runtimes.tensorrt.kernels import Binding
+
+_DTYPES = {"FLOAT": np.float32, "HALF": np.float16, "INT8": np.int8}
+_VECTORS = {"LINEAR": 1, "HWC8": 8, "CHW32": 32}
+
+
+@cache
+def _logger() -> Any:
+    """TensorRT keeps the first logger for good. Failures are reported by what calls return."""
+    trt = versions.library()
+    return trt.Logger(trt.Logger.INTERNAL_ERROR)
+
+
+class Engine:
+    def __init__(self, context: Context, plan: bytes) -> None:
+        self.context = context
+        context.own(self._free)
+        self._runtime = versions.library().Runtime(_logger())
+        self.engine = self._runtime.deserialize_cuda_engine(plan)
+        if self.engine is None:
+            if driver.cuMemGetInfo()[1] < 2 * len(plan) + (1 << 28):
+                raise OutOfGpuMemoryError
+            raise YoloTrtError(
+                f"TensorRT {versions.version()} cannot load the engine on this GPU; build it again"
+                " after `yolotrt cache --clear`"
+            )
+        names = map(self.engine.get_tensor_name, range(self.engine.num_io_tensors))
+        self.bindings = {name: self._binding(name) for name in names}
+
+    def _binding(self, name: str) -> Binding:
+        batch, channels, height, width = self.engine.get_tensor_shape(name)
+        vector = _VECTORS[self.engine.get_tensor_format(name).name]
+        dtype = np.dtype(_DTYPES[self.engine.get_tensor_dtype(name).name])
+        return Binding(
+            name, dtype, (batch, channels + -channels % vector, height, width), vector > 1
+        )
+
+    def _free(self) -> None:
+        self.engine = None
+        self._runtime = None
+
+
+class Execution:
+    """Serves one thread at a time."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._context = context = engine.context
+        self.stream = new_stream(context)
+        self.memory = {name: DeviceMemory(context, b.nbytes) for name, b in engine.bindings.items()}
+        context.own(self._free)
+        self.execution = engine.engine.create_execution_context()
+        if self.execution is None:
+            raise OutOfGpuMemoryError
+        for name, memory in self.memory.items():
+            check(driver.cuMemsetD8Async(memory.address, 0, memory.size, self.stream))
+            self.execution.set_tensor_address(name, memory.address)
+
+    def _free(self) -> None:
+        driver.cuStreamSynchronize(self.stream)
+        self.execution = None
+
+    def enqueue(self) -> None:
+        if not self.execution.execute_async_v3(int(self.stream)):
+            raise YoloTrtError("TensorRT could not run the engine; is the GPU out of memory?")
+
+    def wait(self) -> None:
+        check(driver.cuStreamSynchronize(self.stream))
+
+    def capture(self, work: Callable[[], None]) -> Any:
+        """What `work` enqueues on the stream, as a CUDA graph."""
+        self.enqueue()  # TensorRT finishes setting up on its first run, which cannot be captured
+        self.wait()
+        mode = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+        check(driver.cuStreamBeginCapture(self.stream, mode))
+        try:
+            work()
+        finally:
+            ended = driver.cuStreamEndCapture(self.stream)
+        graph = check(ended)
+        try:
+            replay = check(driver.cuGraphInstantiate(graph, 0))
+        finally:
+            driver.cuGraphDestroy(graph)
+        self._context.own(lambda: driver.cuGraphExecDestroy(replay))
+        return replay

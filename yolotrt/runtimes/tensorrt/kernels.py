@@ -1,0 +1,119 @@
+"""Compiles kernels.cu for one engine."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Sequence
+from importlib import resources
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from yolotrt.darknet.spec import Spec
+from yolotrt.errors import YoloTrtError
+from yolotrt.runtimes import cache
+from yolotrt.runtimes.tensorrt.machine import install_command
+from yolotrt.runtimes.tensorrt.stem import Stem
+from yolotrt.vision.letterbox import FILL
+
+PICK_ROWS = 128
+
+_C_TYPES = {"float32": "float", "float16": "half", "int8": "signed char"}
+
+
+class Binding(NamedTuple):
+    """An input or output of an engine."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    """Batch, channels with any padding, height and width."""
+    channels_last: bool
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+def _braced(values: Any) -> str:
+    if isinstance(values, list | tuple):
+        return "{" + ", ".join(map(_braced, values)) + "}"
+    return f"{values!r}f" if isinstance(values, float) else str(int(values))
+
+
+def source(spec: Spec, stem: Stem, input: Binding, heads: Sequence[Binding]) -> str:
+    table, first_row = [], 0
+    for head, binding in zip(spec.heads, heads, strict=True):
+        channels, cells = binding.shape[1], head.width * head.height
+        strides = (channels, 1) if binding.channels_last else (1, cells)
+        is_half = binding.dtype == np.float16
+        table.append((first_row, len(head.anchors), is_half, channels * cells, *strides))
+        first_row += head.rows
+    constants = {
+        "WIDTH": spec.width,
+        "HEIGHT": spec.height,
+        "CHANNELS": spec.channels,
+        "FILL": FILL,
+        "SIZE": stem.size,
+        "STRIDE": stem.stride,
+        "PADDING": stem.padding,
+        **dict(zip(("BATCH", "FILTERS", "OUT_HEIGHT", "OUT_WIDTH"), input.shape, strict=True)),
+        "CHANNELS_LAST": input.channels_last,
+        "HEADS": len(table),
+        "HEAD_TABLE": table,
+        "ROWS": spec.rows,
+        "ROW_LENGTH": spec.row_length,
+        "OBJECTNESS": spec.objectness,
+        "PICK_ROWS": PICK_ROWS,
+    }
+    return "\n".join(
+        [
+            *(f"#define {name} {_braced(value)}" for name, value in constants.items()),
+            f"#define ACTIVATION {stem.expression()}",
+            "typedef unsigned short half;",
+            f"typedef {_C_TYPES[input.dtype.name]} Value;",
+            f"__device__ constexpr float KERNEL[][{len(stem.kernel[0])}] = {_braced(stem.kernel)};",
+            f"__device__ constexpr float BIAS[] = {_braced(stem.bias)};",
+            resources.files(__package__).joinpath("kernels.cu").read_text("utf-8"),
+        ]
+    )
+
+
+def machine_code(text: str, capability: tuple[int, int]) -> bytes:
+    architecture = "sm_{}{}".format(*capability)
+    digest = hashlib.sha256(text.encode()).hexdigest()
+    key = {"kind": "kernels", "source": digest, "architecture": architecture}
+    label = f"kernels for {architecture}"
+    return cache.cached(key, label, lambda: {"cubin": _compile(text, architecture)})["cubin"]
+
+
+def _nvrtc() -> Any:
+    try:
+        from cuda.bindings import nvrtc
+
+        nvrtc.nvrtcVersion()
+    except (ImportError, RuntimeError) as error:
+        raise YoloTrtError(f"NVRTC is not installed; run: {install_command()}") from error
+    return nvrtc
+
+
+def compiler_version() -> str:
+    return "{1}.{2}".format(*_nvrtc().nvrtcVersion())
+
+
+def _compile(text: str, architecture: str) -> bytes:
+    nvrtc = _nvrtc()
+    _, program = nvrtc.nvrtcCreateProgram(text.encode(), b"kernels.cu", 0, [], [])
+    try:
+        options = [f"--gpu-architecture={architecture}".encode(), b"--std=c++17"]
+        (failed,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+        kind = "ProgramLog" if int(failed) else "CUBIN"
+        result = bytearray(getattr(nvrtc, f"nvrtcGet{kind}Size")(program)[1])
+        getattr(nvrtc, f"nvrtcGet{kind}")(program, result)
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+    if int(failed):
+        reason = " ".join(result.decode(errors="replace").rstrip("\0").split())
+        raise YoloTrtError(f"NVRTC cannot compile for {architecture}: {reason}")
+    return bytes(result)

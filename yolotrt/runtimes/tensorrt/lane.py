@@ -1,0 +1,119 @@
+"""Letterbox, engine and picking as one CUDA graph."""
+
+from __future__ import annotations
+
+import json
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from cuda.bindings import driver
+
+from yolotrt.darknet.spec import Spec
+from yolotrt.runtimes.tensorrt import kernels
+from yolotrt.runtimes.tensorrt.cuda import Context, DeviceMemory, HostMemory, check
+from yolotrt.runtimes.tensorrt.engine import Engine, Execution
+from yolotrt.runtimes.tensorrt.machine import Gpu
+from yolotrt.runtimes.tensorrt.stem import Stem
+from yolotrt.runtimes.tensorrt.upload import Headers, Uploader
+from yolotrt.vision.postprocess import Picks
+
+_FIRST_CAPACITY = 256
+"""Picks a picture that there is room for at first."""
+
+
+class Program(Engine):
+    """An engine with the kernels that go around it."""
+
+    def __init__(self, context: Context, gpu: Gpu, spec: Spec, plan: bytes, details: bytes) -> None:
+        super().__init__(context, plan)
+        fields = json.loads(details)
+        self.spec = spec
+        self.input = self.bindings[fields["input"]]
+        self.outputs = [self.bindings[name] for name in fields["outputs"]]
+        self.heads = self.outputs
+        if len(self.outputs) > len(spec.heads):  # it gives every layer
+            self.heads = [self.outputs[head.layer] for head in spec.heads]
+        source = kernels.source(spec, Stem(**fields["stem"]), self.input, self.heads)
+        module = check(driver.cuModuleLoadData(kernels.machine_code(source, gpu.capability)))
+        context.own(lambda: driver.cuModuleUnload(module))
+        self.prepare, self.pick = (
+            check(driver.cuModuleGetFunction(module, name)) for name in (b"prepare", b"pick")
+        )
+
+
+class Lane(Execution):
+    """All that one run needs. Several lanes of a program can be under way at once."""
+
+    def __init__(self, program: Program, headers: Headers) -> None:
+        super().__init__(program)
+        context, self._program, self._spec = program.context, program, program.spec
+        self._batch = program.input.shape[0]
+        self.uploader = Uploader(context, headers, self.stream)
+        self.picture = DeviceMemory(context)
+        self._heads = [self.memory[head.name].address for head in program.heads]
+        self._record = 1 + self._spec.row_length
+        self._picks = HostMemory(context)
+        self._make_room(_FIRST_CAPACITY * self._batch)
+        self._settings = DeviceMemory(context, 24 + 8 * (len(self._heads) + self._batch))
+        self._current: object = None
+        self._tally = DeviceMemory(context, 8)
+        check(driver.cuMemsetD8Async(self._tally.address, 0, 8, self.stream))
+        # A long run is awaited asleep, which leaves its core to the threads that decode.
+        flags = driver.CUevent_flags
+        done = check(
+            driver.cuEventCreate(flags.CU_EVENT_BLOCKING_SYNC | flags.CU_EVENT_DISABLE_TIMING)
+        )
+        context.own(lambda: driver.cuEventDestroy(done))
+        self._done = done
+        self._graph = self.capture(self._enqueue_all)
+
+    def _enqueue_all(self) -> None:
+        program = self._program
+        _, _, height, width = program.input.shape
+        blocks = (-(-width // 32), -(-height // 8), self._batch)
+        self._launch(program.prepare, blocks, (32, 8, 1), self.memory[program.input.name])
+        self.enqueue()
+        blocks = (-(-self._spec.rows // kernels.PICK_ROWS), self._batch, 1)
+        self._launch(program.pick, blocks, (256, 1, 1), self._tally)
+
+    def _launch(
+        self, kernel: Any, blocks: Sequence[int], threads: Sequence[int], memory: DeviceMemory
+    ) -> None:
+        arguments = np.array([self._settings.address, memory.address], np.uint64)
+        pointers = arguments.ctypes.data + np.array([0, 8], np.uint64)
+        address = pointers.ctypes.data
+        check(driver.cuLaunchKernel(kernel, *blocks, *threads, 0, self.stream, address, 0))
+
+    def _make_room(self, picks: int) -> None:
+        self._picks.reserve(4 * (1 + picks * self._record))
+        self._capacity = picks
+        self._count = self._picks.bytes[:4].view(np.uint32)
+        words = self._picks.bytes[4:][: 4 * picks * self._record].reshape(picks, -1)
+        self._numbers, self._values = words.view(np.uint32)[:, 0], words.view(np.float32)[:, 1:]
+
+    def run(self, pictures: list[int], sizes: Sequence[tuple[int, int]], floor: float) -> Picks:
+        """`pictures` are the addresses of uploaded ones."""
+        while True:
+            settings = (floor, len(pictures), self._capacity, self._picks.address, *pictures)
+            if settings != self._current:
+                addresses = (self._picks.address, *self._heads, *pictures)
+                data = struct.pack(f"<fiq{len(addresses)}Q", *settings[:3], *addresses)
+                self._current = None
+                check(
+                    driver.cuMemcpyHtoDAsync(self._settings.address, data, len(data), self.stream)
+                )
+                self._current = settings
+            check(driver.cuGraphLaunch(self._graph, self.stream))
+            if self._batch > 1:
+                check(driver.cuEventRecord(self._done, self.stream))
+                check(driver.cuEventSynchronize(self._done))
+            else:
+                self.wait()
+            count = int(self._count[0])
+            if count <= self._capacity:
+                return Picks(
+                    sizes, self._numbers[:count].astype(np.intp), self._values[:count].copy()
+                )
+            self._make_room(min(2 * count, self._batch * self._spec.rows))

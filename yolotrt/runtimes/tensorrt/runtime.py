@@ -1,0 +1,182 @@
+"""The TensorRT runtime: lanes for threads and batches."""
+
+from __future__ import annotations
+
+import json
+import logging
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+from cuda.bindings import driver
+
+from yolotrt.darknet.model import Model
+from yolotrt.darknet.ops import Array
+from yolotrt.darknet.precision import Precision
+from yolotrt.darknet.spec import Spec
+from yolotrt.errors import YoloTrtError
+from yolotrt.runtimes.base import Compiler, Parts, Runtime, Trace
+from yolotrt.runtimes.tensorrt import building
+from yolotrt.runtimes.tensorrt.building import DETAILS, engine_parts, plan_name
+from yolotrt.runtimes.tensorrt.cuda import Context, DeviceMemory, Pool, check, new_stream
+from yolotrt.runtimes.tensorrt.lane import Lane, Program
+from yolotrt.runtimes.tensorrt.machine import find_gpus
+from yolotrt.runtimes.tensorrt.upload import Headers, Uploader, read_any
+from yolotrt.vision.postprocess import Picks
+
+_NARROW_LANES = 4
+_WIDE_LANES = 2
+_WIDEST = 32
+_BYTES_A_VALUE = 64
+"""Of GPU memory for each value of the largest layer in a batch: a lane takes up to a fifth."""
+
+log = logging.getLogger("yolotrt")
+
+
+class Staged:
+    """A picture on the GPU. Its memory goes back to the pool with it."""
+
+    def __init__(self, pool: Pool[DeviceMemory], size: tuple[int, int]) -> None:
+        self.memory, self.size = pool.take(), size
+        self._give: Callable[[DeviceMemory], None] = pool.give
+
+    def __del__(self) -> None:
+        self._give(self.memory)
+
+
+class Lanes(Pool[Lane]):
+    """At most `limit` lanes of one program, made as threads need them."""
+
+    def __init__(self, program: Program, headers: Headers, limit: int) -> None:
+        lock = threading.Lock()
+
+        def make() -> Lane:
+            with lock, program.context.all_or_nothing():
+                return Lane(program, headers)
+
+        super().__init__(make)
+        self.program = program
+        self.turns = threading.Semaphore(limit)
+        self.give(make())
+
+
+class TensorRtRuntime(Runtime):
+    name = "tensorrt"
+    target = staticmethod(building.target)
+    compile = staticmethod(engine_parts)
+
+    def __init__(self, spec: Spec, parts: Parts, device: int, more: Compiler | None) -> None:
+        self._spec, self._gpu, self._more = spec, find_gpus()[device], more
+        self._details = parts[DETAILS]
+        self._spare = {int(name[:-5]): parts[name] for name in parts if name != DETAILS}
+        self._headers = headers = Headers(spec)
+        self._context = context = Context(device)
+        self._uploaders = Pool(lambda: Uploader(context, headers, new_stream(context)))
+        self._pictures = Pool(lambda: DeviceMemory(context))
+        self._lanes: dict[int, Lanes] = {}
+        self._loading = threading.Lock()
+        try:
+            self._load(1)
+        except BaseException:
+            self.close()
+            raise
+
+    def _load(self, batch: int) -> None:
+        with self._loading:
+            if batch in self._lanes:
+                return
+            if batch in self._spare:
+                plan = self._spare[batch]
+            elif self._more:
+                plan = self._more(batch)[plan_name(batch)]
+            else:
+                raise YoloTrtError(
+                    f"the built file has no batch {batch}; build it with that --batch"
+                )
+            with self._context as context, context.all_or_nothing():
+                program = Program(context, self._gpu, self._spec, plan, self._details)
+                self._lanes[batch] = Lanes(program, self._headers, self.depth(batch))
+            self._spare.pop(batch, None)
+
+    def widen(self, batch: int | None) -> int:
+        if batch is not None:
+            self._load(batch)
+            return batch
+        batch = max([*self._spare, *self._lanes])
+        if self._more:
+            peak = json.loads(self._details)["peak"]
+            room = min(self._gpu.memory // _BYTES_A_VALUE, 1 << 29) // peak
+            batch = min(1 << max(room.bit_length() - 1, 0), _WIDEST)
+        try:
+            self._load(batch)
+        except YoloTrtError as error:
+            log.warning("Going on one picture at a time: %s", error)
+            return 1
+        return batch
+
+    def depth(self, batch: int) -> int:
+        return _NARROW_LANES if batch == 1 else _WIDE_LANES
+
+    def stage(self, picture: Any) -> Staged:
+        pixels = read_any(picture, self._spec, self._context)
+        with self._context:
+            staged = Staged(self._pictures, (pixels.shape[1], pixels.shape[0]))
+            uploader = self._uploaders.take()
+            try:
+                uploader.send(pixels, staged.memory)
+                check(driver.cuStreamSynchronize(uploader.stream))
+            finally:
+                self._uploaders.give(uploader)
+        return staged
+
+    def run(self, staged: Sequence[Staged], floor: float, batch: int) -> Picks:
+        addresses, sizes = [s.memory.address for s in staged], [s.size for s in staged]
+        return self._in_lane(batch, lambda lane: lane.run(addresses, sizes, floor))
+
+    def run_one(self, picture: Any, floor: float) -> Picks:
+        pixels = read_any(picture, self._spec, self._context)
+
+        def work(lane: Lane) -> Picks:
+            lane.uploader.send(pixels, lane.picture)
+            return lane.run([lane.picture.address], [(pixels.shape[1], pixels.shape[0])], floor)
+
+        return self._in_lane(1, work)
+
+    def _in_lane(self, batch: int, work: Callable[[Lane], Picks]) -> Picks:
+        lanes = self._lanes[batch]
+        with lanes.turns, self._context:
+            lane = lanes.take()
+            try:
+                return work(lane)
+            finally:
+                lanes.give(lane)
+
+    def close(self) -> None:
+        self._context.close()
+
+    @staticmethod
+    def trace(model: Model, precision: Precision, device: int, picture: Any) -> Trace:
+        parts = engine_parts(model, precision, device, 1, every_layer=True)
+        with closing(TensorRtRuntime(model.spec, parts, device, None)) as runtime:
+            is_tensor = getattr(picture, "dtype", None) == np.float32
+            if not is_tensor:
+                runtime.run_one(picture, np.inf)
+            program, lane = runtime._lanes[1].program, runtime._lanes[1].take()
+            with runtime._context:
+                if is_tensor:
+                    tensor, memory = np.ascontiguousarray(picture), lane.memory[program.input.name]
+                    check(
+                        driver.cuMemcpyHtoDAsync(memory.address, tensor, tensor.nbytes, lane.stream)
+                    )
+                    lane.enqueue()
+                    lane.wait()
+                arrays: list[Array] = []
+                for binding in (program.input, *program.outputs):
+                    array = np.empty(binding.shape[1:], binding.dtype)
+                    check(
+                        driver.cuMemcpyDtoH(array, lane.memory[binding.name].address, array.nbytes)
+                    )
+                    arrays.append(np.asarray(array, np.float32))
+        return Trace(arrays[0], dict(enumerate(arrays[1:])), "tensorrt")

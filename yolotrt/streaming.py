@@ -1,0 +1,134 @@
+"""Many pictures in order, with decoding, upload, the network and postprocessing overlapped."""
+
+from __future__ import annotations
+
+import operator
+import os
+import queue
+import threading
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from yolotrt.detections import Detections
+from yolotrt.errors import YoloTrtError
+from yolotrt.runtimes import Runtime
+from yolotrt.vision.postprocess import Picks
+
+LONG = 256
+"""From this many pictures on, a wide batch is worth its own engine."""
+
+_PATIENCE = 0.05
+"""Seconds with nothing under way, after which a batch goes without being full."""
+_DECODERS = min(os.cpu_count() or 1, 32)
+
+Result = Detections | YoloTrtError
+
+
+class Stream:
+    """A thread pulls pictures and groups them. Pools decode them and run the groups."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        floor: float,
+        finish: Callable[[Picks], list[Detections]],
+        batch: int | None,
+    ) -> None:
+        self._runtime, self._floor, self._finish, self._chosen = runtime, floor, finish, batch
+        self._decoders = ThreadPoolExecutor(_DECODERS, "yolotrt-decode")
+        # One more than the runtime's depth, so that it stays busy during postprocessing.
+        self._runners = ThreadPoolExecutor(runtime.depth(1) + 1, "yolotrt-run")
+        self._jobs: queue.SimpleQueue[Future[list[Result]] | BaseException | None]
+        self._jobs = queue.SimpleQueue()
+        self._lock = threading.Lock()
+        self._group: list[Any] = []
+        self._batch = 1
+        self._ahead = 0
+        self._room = threading.Semaphore(0)
+        self._stopped = False
+        self._waits = 0
+
+    def results(self, pictures: Iterable[Any]) -> Generator[Result, None, None]:
+        """One result a picture. What the iterable raises comes after the results before it."""
+        long = operator.length_hint(pictures) >= LONG
+        self._resize(self._runtime.widen(self._chosen) if long or self._chosen else 1)
+        threading.Thread(
+            target=self._feed, args=(pictures,), name="yolotrt-read", daemon=True
+        ).start()
+        try:
+            while (job := self._next_job()) is not None:
+                if isinstance(job, BaseException):
+                    raise job
+                self._waits += not job.done()
+                results = job.result()
+                self._room.release(len(results))
+                yield from results
+        finally:
+            self._stopped = True
+            self._room.release()
+            for pool in (self._runners, self._decoders):
+                pool.shutdown(wait=False, cancel_futures=True)
+
+    def _next_job(self) -> Future[list[Result]] | BaseException | None:
+        while True:
+            try:
+                return self._jobs.get(timeout=_PATIENCE)
+            except queue.Empty:
+                self._flush()
+
+    def _resize(self, batch: int) -> None:
+        self._flush()
+        self._batch = batch
+        ahead = max((self._runtime.depth(batch) + 2) * batch, 2 * _DECODERS)
+        if ahead > self._ahead:
+            self._room.release(ahead - self._ahead)
+            self._ahead = ahead
+
+    def _feed(self, pictures: Iterable[Any]) -> None:
+        ending, stalls = None, 0
+        # A generator may reuse one array, so that is copied before the next is asked for.
+        stable = (str, bytes, os.PathLike) if not isinstance(pictures, Sequence) else object
+        try:
+            for count, picture in enumerate(pictures):
+                if not self._room.acquire(blocking=False):
+                    stalls += 1
+                    self._room.acquire()
+                if self._stopped:
+                    return
+                # With no length to go by, widen if both source and caller kept waiting for us.
+                if count == LONG and not self._chosen and min(stalls, self._waits) > LONG // 4:
+                    self._resize(self._runtime.widen(None))
+                later = isinstance(picture, stable)
+                item = (
+                    self._decoders.submit(self._stage, picture) if later else self._stage(picture)
+                )
+                with self._lock:
+                    self._group.append(item)
+                if len(self._group) >= self._batch:
+                    self._flush()
+        except BaseException as error:
+            ending = error
+        try:
+            self._flush()
+        except RuntimeError as error:  # the pools are shut down
+            ending = error
+        self._jobs.put(ending)
+
+    def _stage(self, picture: Any) -> Any:
+        try:
+            return self._runtime.stage(picture)
+        except YoloTrtError as error:
+            return error
+
+    def _flush(self) -> None:
+        with self._lock:
+            if self._group:
+                self._jobs.put(self._runners.submit(self._run, self._group, self._batch))
+                self._group = []
+
+    def _run(self, group: list[Any], batch: int) -> list[Result]:
+        items = [item.result() if isinstance(item, Future) else item for item in group]
+        staged = [item for item in items if not isinstance(item, YoloTrtError)]
+        found = iter(self._finish(self._runtime.run(staged, self._floor, batch)) if staged else ())
+        return [item if isinstance(item, YoloTrtError) else next(found) for item in items]

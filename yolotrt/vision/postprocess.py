@@ -1,0 +1,173 @@
+"""From the heads' raw rows to detections, for every runtime and for whole batches at once."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from yolotrt.darknet.spec import Spec
+from yolotrt.detections import Detections
+from yolotrt.errors import YoloTrtError
+from yolotrt.vision.letterbox import placement
+from yolotrt.vision.nms import Floats, Indexes, suppress
+
+_MAX_LOG_SIZE = 30.0
+"""Keeps the areas of absurdly large boxes finite."""
+
+
+class Picks(NamedTuple):
+    """The rows whose raw objectness is above the floor or not finite, in any order."""
+
+    sizes: Sequence[tuple[int, int]]
+    """Each picture's width and height."""
+    numbers: Indexes
+    """A row's number, plus `Spec.rows` for each picture before its own."""
+    values: Floats
+
+
+def pick(spec: Spec, heads: Sequence[Floats], size: tuple[int, int], floor: float) -> Picks:
+    """Choose from one picture's (C, H, W) heads, as the GPU kernel does."""
+    numbers, values, before = [], [], 0
+    for head, output in zip(spec.heads, heads, strict=True):
+        rows = output.reshape(len(head.anchors), spec.row_length, -1).transpose(2, 0, 1)
+        objectness = rows[:, :, spec.objectness]
+        cells, anchors = np.nonzero((objectness > floor) | ~np.isfinite(objectness))
+        numbers.append(before + cells * len(head.anchors) + anchors)
+        values.append(rows[cells, anchors])
+        before += head.rows
+    return Picks([size], np.concatenate(numbers), np.concatenate(values, dtype=np.float32))
+
+
+def row_geometry(spec: Spec) -> Floats:
+    """For each row, in fractions of the network input, x and y of: the origin of its centre, the
+    centre's range, its anchor, and the centre's shift in box sizes."""
+    tables = []
+    for head in spec.heads:
+        table = np.empty((8, head.height, head.width, len(head.anchors)), np.float32)
+        margin = (head.scale_x_y - 1) / 2
+        table[0] = (np.arange(head.width)[:, None] - margin) / head.width
+        table[1] = (np.arange(head.height)[:, None, None] - margin) / head.height
+        table[2], table[3] = head.scale_x_y / head.width, head.scale_x_y / head.height
+        table[4], table[5] = np.transpose(head.anchors)
+        table[6:] = head.shift
+        tables.append(table.reshape(8, -1))
+    return np.hstack(tables)
+
+
+def _sigmoid(x: Floats) -> Floats:
+    result: Floats = np.exp(-x)
+    result += 1
+    return np.reciprocal(result, result)
+
+
+class Postprocessor:
+    def __init__(self, spec: Spec, classes: Sequence[int] | None = None) -> None:
+        """With `classes`, only those class numbers are reported."""
+        self._spec = spec
+        self._rows = spec.rows
+        self._geometry = row_geometry(spec)
+        self._wanted = None if classes is None else np.isin(range(len(spec.names)), classes)
+
+    def floor(self, conf: float) -> float:
+        """A raw value at or below which objectness, or a class, cannot score above `conf`."""
+        if self._spec.kind == "new_coords":
+            return conf - 1e-6
+        if self._spec.kind == "raw_classes" or conf <= 0:
+            return -math.inf
+        return math.log(conf / (1 + 1e-6 - conf)) - 1e-4
+
+    def from_heads(
+        self, heads: Sequence[Floats], size: tuple[int, int], conf: float, iou: float
+    ) -> Detections:
+        return self(pick(self._spec, heads, size, self.floor(conf)), conf, iou)[0]
+
+    @np.errstate(all="ignore")
+    def __call__(self, picks: Picks, conf: float, iou: float) -> list[Detections]:
+        """One `Detections` a picture. None of them refers to the arrays of `picks`."""
+        sizes, numbers, values = picks
+        spec = self._spec
+        if not math.isfinite(values.sum()):
+            raise YoloTrtError(
+                f"{spec.name} gave NaN or infinite values, because a layer overflowed; use"
+                " --precision fp32, and if that does too, other weights"
+            )
+        rows, classes, scores = self._scores(values, conf)
+        numbers = numbers[rows]
+        order = np.lexsort((numbers, -scores))  # ties must not depend on the order of the picks
+        classes, scores = classes[order], scores[order]
+        pictures, numbers = np.divmod(numbers[order], self._rows)
+
+        frames = np.array([self._frame(*size) for size in sizes], np.float32).T
+        several = len(sizes) > 1
+        frames = frames.take(pictures, 1) if several else frames
+        boxes = self._boxes(values[rows[order], : spec.objectness].T, numbers, frames)
+        groups = classes + pictures * len(spec.names) if several else classes
+        kept = np.arange(len(scores))
+        if iou < 1:
+            kept = suppress(boxes, groups, iou, spec.nms_beta).nonzero()[0]
+        xyxy = (boxes[:4] * frames[4:]).T
+        parts = [kept]
+        if several:
+            kept = kept[pictures[kept].argsort(kind="stable")]
+            ends = pictures[kept].searchsorted(np.arange(len(sizes) + 1)).tolist()
+            parts = [kept[start:end] for start, end in pairwise(ends)]
+        return [
+            Detections(xyxy.take(part, 0), scores[part], classes[part], spec.names, *size)
+            for part, size in zip(parts, sizes, strict=True)
+        ]
+
+    def _scores(self, values: Floats, conf: float) -> tuple[Indexes, Indexes, Floats]:
+        """The row, class and score of every pair of them that passes."""
+        kind, at = self._spec.kind, self._spec.objectness
+        objectness, raw = values[:, at], values[:, at + 1 :]
+        floor = self.floor(conf)
+        if kind == "softmax":
+            raw = np.exp(raw - raw.max(1, keepdims=True))
+            raw /= raw.sum(1, keepdims=True)
+            floor = conf
+        elif kind == "new_coords":  # nothing says that the layer before is logistic
+            objectness = np.where(objectness > conf, objectness, 0)
+            floor = conf / max(float(objectness.max(initial=0)), 1) - 1e-6
+        rows, classes = np.divmod((raw > floor).ravel().nonzero()[0], raw.shape[1])
+        scores = raw[rows, classes]
+        if kind in ("yolo", "gaussian"):
+            scores = _sigmoid(scores)
+        scores *= (objectness if kind == "new_coords" else _sigmoid(objectness))[rows]
+        if kind == "gaussian":
+            scores *= 1 - _sigmoid(values[rows, 1:at:2]).mean(1)
+        passing = scores > conf
+        if self._wanted is not None:
+            passing &= self._wanted[classes]
+        return rows[passing], classes[passing], scores[passing]
+
+    def _frame(self, width: int, height: int) -> tuple[float, ...]:
+        """x and y of the letterbox's margin and of its zoom, then a box's scale to pixels.
+
+        Like Darknet, this takes half of an odd margin where the picture was placed at the floor.
+        """
+        spec, place = self._spec, placement(self._spec, width, height)
+        zoom_x, zoom_y = spec.width / place.width, spec.height / place.height
+        return (1 - 1 / zoom_x) / 2, (1 - 1 / zoom_y) / 2, zoom_x, zoom_y, *(width, height) * 2
+
+    def _boxes(self, raw: Floats, numbers: Indexes, frames: Floats) -> Floats:
+        """Left, top, right, bottom and area in fractions of the picture, Darknet's unit for NMS."""
+        kind, geometry = self._spec.kind, self._geometry.take(numbers, 1)
+        raw = np.ascontiguousarray(raw[::2] if kind == "gaussian" else raw)
+        if kind == "new_coords":
+            centre, size = raw[:2], 4 * np.square(raw[2:])
+        else:
+            centre, size = _sigmoid(raw[:2]), np.exp(np.minimum(raw[2:], _MAX_LOG_SIZE))
+        size *= geometry[4:6]
+        centre = centre * geometry[2:4] + geometry[:2]
+        if kind == "gaussian":
+            centre += size * geometry[6:]
+        size *= frames[2:4]
+        boxes = np.empty((5, len(numbers)), np.float32)
+        corner = np.subtract((centre - frames[:2]) * frames[2:4], size / 2, boxes[:2])
+        np.add(corner, size, boxes[2:4])
+        np.multiply(size[0], size[1], boxes[4])
+        return boxes
