@@ -17,7 +17,7 @@ ORDER = [
     {"export"},
     {"runtimes"},
     {"quantization"},
-    {"streaming", "sources"},
+    {"streaming", "sources", "loading"},
     {"detector"},
     {"distributed"},
     {"regression"},

@@ -1,0 +1,79 @@
+"""Labelled pictures, whatever files they came from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from yolotrt.detections import Detections
+from yolotrt.errors import YoloTrtError
+
+
+class Label(NamedTuple):
+    class_id: int
+    left: float
+    top: float
+    width: float
+    height: float
+    area: float | None = None
+    """That of the object's outline, where it is known. COCO sorts objects into sizes by it."""
+    crowd: bool = False
+
+
+@dataclass(frozen=True)
+class Sample:
+    picture: Path
+    labels: list[Label]
+    relative: bool = False
+    """Whether the labels are fractions of the picture's sides, and not pixels."""
+    size: tuple[int, int] | None = None
+    """The width and height that the labels were made for, where their file says."""
+
+    def in_pixels(self, width: int, height: int) -> list[Label]:
+        if self.size not in (None, (width, height)):
+            raise YoloTrtError(
+                "{}: is {}x{} (after any EXIF rotation), but its labels are for {}x{}; use the"
+                " picture that was labelled".format(self.picture, width, height, *self.size or ())
+            )
+        if not self.relative:
+            return self.labels
+        return [
+            Label(class_id, left * width, top * height, across * width, down * height)
+            for class_id, left, top, across, down, *_ in self.labels
+        ]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Pictures, and their labels under the model's class numbers."""
+
+    samples: list[Sample]
+    names: tuple[str, ...]
+    origin: str | None
+    """Where the labels come from, in a few words. None if there are no labels."""
+
+
+def as_labels(found: Detections) -> list[Label]:
+    return [
+        Label(class_id, left, top, right - left, bottom - top)
+        for class_id, (left, top, right, bottom) in zip(
+            found.class_id.tolist(), found.xyxy.tolist(), strict=True
+        )
+    ]
+
+
+def as_detections(labels: list[Label], like: Detections) -> Detections:
+    """The single objects among the labels. Darknet's own COCO labels leave crowds out too."""
+    rows = np.array([label[:5] for label in labels if not label.crowd], np.float64).reshape(-1, 5)
+    rows[:, 3:] += rows[:, 1:3]
+    return Detections(
+        rows[:, 1:].astype(np.float32),
+        np.ones(len(rows), np.float32),
+        rows[:, 0].astype(np.int64),
+        like.names,
+        like.width,
+        like.height,
+    )
