@@ -1,5 +1,6 @@
 """Pictures and videos for the toy network, a camera on loopback, and the command as a process."""
 
+import base64
 import itertools
 import json
 import os
@@ -102,10 +103,11 @@ def detecting(toy, *arguments, **options):
 class Camera(ThreadingHTTPServer):
     """Serves `files`, and Motion JPEG at any other path. Each session is a number of frames."""
 
-    def __init__(self, sessions=(None,), files=()):
+    def __init__(self, sessions=(None,), files=(), login=None):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.sessions, self.files = list(sessions), dict(files)
-        self.sent, self.logins, self.closed = 0, [], False
+        self.sent, self.closed = 0, False
+        self.login = login and "Basic " + base64.b64encode(login.encode()).decode()
         self.address = f"127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
@@ -118,9 +120,12 @@ class Camera(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         camera = self.server
-        camera.logins.append(self.headers.get("Authorization"))
         with suppress(ConnectionError):
-            if self.path in camera.files:
+            if camera.login and self.headers.get("Authorization") != camera.login:
+                self.send_response(401)
+                self.send_header("WWW-Authenticate", 'Basic realm="camera"')
+                self.end_headers()
+            elif self.path in camera.files:
                 self.send_response(200)
                 self.send_header("Content-Length", str(len(camera.files[self.path])))
                 self.end_headers()

@@ -13,7 +13,7 @@ from yolotrt.errors import YoloTrtError
 from yolotrt.files import reading
 from yolotrt.sources.listing import SNIFFED_BYTES, listed, sniff
 from yolotrt.sources.source import STDIN, Frame, Source
-from yolotrt.sources.video import all_frames, open_capture
+from yolotrt.sources.video import ahead, all_frames, open_capture
 from yolotrt.vision.pictures import read_encoded
 
 _LONGEST_LINE = 1 << 16
@@ -72,7 +72,7 @@ def piped(source: Source, stop: threading.Event) -> Iterator[Frame | Source | Yo
         else:
             capture = open_capture(stack.enter_context(_forwarded(pipe)))
             stack.callback(capture.release)
-            yield from all_frames(capture, source.name)
+            yield from ahead(all_frames(capture, source.name))
 
 
 @contextmanager

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections import deque
 from collections.abc import Generator, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from typing import Any, TypeVar
+from typing import Any
 
 from yolotrt.errors import YoloTrtError
 from yolotrt.sources.listing import PICTURE_SUFFIXES, VIDEO_SUFFIXES
@@ -15,10 +12,8 @@ from yolotrt.sources.live import connect, unreachable
 from yolotrt.sources.piped import piped
 from yolotrt.sources.source import Frame, Source
 from yolotrt.sources.urls import fetch_picture, url_path
-from yolotrt.sources.video import all_frames, count_frames, file_frames, stated_frames
+from yolotrt.sources.video import ahead, all_frames, count_frames, file_frames, stated_frames
 
-_T = TypeVar("_T")
-_FRAMES_AHEAD = 4
 _VIDEOS_COUNTED = 16
 
 
@@ -53,7 +48,7 @@ class Recorded:
                 if source.kind == "picture":
                     yield Frame(source.name, 0, source.target)
                 elif source.kind == "video":
-                    yield from _ahead(file_frames(source))
+                    yield from ahead(file_frames(source))
                 elif source.kind == "pipe":
                     for item in piped(source, self.stop):
                         yield from self.frames([item]) if isinstance(item, Source) else [item]
@@ -76,15 +71,6 @@ class Recorded:
         if not capture.isOpened():
             raise unreachable(source)
         if stated_frames(capture) or address.startswith("file"):
-            yield from _ahead(all_frames(capture, source.name, remote=True))
+            yield from ahead(all_frames(capture, source.name, remote=True))
         else:
             self.live.append((source, capture))
-
-
-def _ahead(items: Generator[_T, None, None]) -> Iterator[_T]:
-    """The same items, made by a thread of their own a few steps before they are wanted."""
-    with closing(items), ThreadPoolExecutor(1, "yolotrt-video") as pool:
-        coming = deque(pool.submit(next, items, None) for _ in range(_FRAMES_AHEAD))
-        while (item := coming.popleft().result()) is not None:
-            coming.append(pool.submit(next, items, None))
-            yield item

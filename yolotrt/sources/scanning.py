@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import closing
@@ -54,18 +55,15 @@ def _scan(
     recorded = Recorded()
     if any(map(may_end, sources)):
         many_videos = total is None and any(source.kind == "video" for source in sources)
-        feed = _Feed(recorded.frames(sources), total or (_MANY if many_videos else len(sources)))
-        with closing(detector.stream(feed, errors="yield", **thresholds)) as stream:
-            try:
-                for found in stream:
-                    while isinstance(frame := feed.waiting.popleft(), YoloTrtError):
-                        on_error(frame)
-                    if isinstance(found, YoloTrtError):
-                        on_error(YoloTrtError(str(found).replace(ENCODED, frame.source, 1)))
-                    else:
-                        yield frame, found
-            finally:
-                recorded.stop.set()
+        feed = _Feed(recorded, sources, total or (_MANY if many_videos else len(sources)))
+        with closing(feed), closing(detector.stream(feed, errors="yield", **thresholds)) as stream:
+            for found in stream:
+                while isinstance(frame := feed.waiting.popleft(), YoloTrtError):
+                    on_error(frame)
+                if isinstance(found, YoloTrtError):
+                    on_error(YoloTrtError(str(found).replace(ENCODED, frame.source, 1)))
+                else:
+                    yield frame, found
         for error in feed.waiting:
             assert isinstance(error, YoloTrtError)
             on_error(error)
@@ -80,8 +78,9 @@ def _scan(
 class _Feed:
     """Hands pictures to the stream's thread, and keeps their frames until the results are in."""
 
-    def __init__(self, frames: Iterator[Frame | YoloTrtError], expected: int) -> None:
-        self._frames, self._expected = frames, expected
+    def __init__(self, recorded: Recorded, sources: list[Source], expected: int) -> None:
+        self._frames, self._stop, self._expected = recorded.frames(sources), recorded.stop, expected
+        self._reading = threading.Lock()
         self.waiting: deque[Frame | YoloTrtError] = deque()
 
     def __length_hint__(self) -> int:
@@ -92,7 +91,17 @@ class _Feed:
 
     def __next__(self) -> Picture:
         while True:
-            frame = next(self._frames)
+            with self._reading:
+                frame = next(self._frames)
             self.waiting.append(frame)
             if isinstance(frame, Frame):
                 return frame.picture
+
+    def close(self) -> None:
+        """Release the open video. A source that hangs is left to the stream's daemon thread."""
+        self._stop.set()
+        if self._reading.acquire(timeout=1):
+            try:
+                self._frames.close()
+            finally:
+                self._reading.release()

@@ -6,9 +6,12 @@ import itertools
 import os
 import struct
 import sys
+import tempfile
 import time
+from collections import deque
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 import cv2
@@ -21,6 +24,7 @@ from yolotrt.vision.pictures import Pixels, check_size
 
 USUAL_FPS = 25.0
 _BAD_FRAMES_IN_A_ROW = 250
+_FRAMES_AHEAD = 4
 
 
 def quiet_ffmpeg() -> None:
@@ -45,8 +49,11 @@ def ffmpeg_path(path: PathLike) -> Iterator[str]:
     if name.isprintable() and "%" not in name:
         yield name
         return
-    with reading(path) as file:
-        yield f"/dev/fd/{file.fileno()}"
+    suffix = os.path.splitext(name)[1]
+    with tempfile.TemporaryDirectory() as folder:
+        link = os.path.join(folder, "video" + (suffix if suffix[1:].isalnum() else ""))
+        os.symlink(name, link)
+        yield link
 
 
 @contextmanager
@@ -102,7 +109,7 @@ def next_pixels(capture: Any, remote: bool) -> tuple[Pixels | None, bool]:
 
 def all_frames(capture: Any, name: str, remote: bool = False) -> Generator[Frame, None, None]:
     """The frames of an open capture, going on past those that cannot be decoded."""
-    fps, damaged = frame_rate(capture), None
+    fps, stated, damaged = frame_rate(capture), stated_frames(capture), None
     width, height = capture.get(cv2.CAP_PROP_FRAME_WIDTH), capture.get(cv2.CAP_PROP_FRAME_HEIGHT)
     if width > 0 and height > 0:
         check_size(int(width), int(height), name)
@@ -118,6 +125,9 @@ def all_frames(capture: Any, name: str, remote: bool = False) -> Generator[Frame
             f"{name}: is not a picture or video that can be decoded, or is cut short; copy it"
             " again or convert it to H.264"
         )
+    # Sound files can state too many frames, but a broken download leaves no other sign.
+    if remote and index < stated - 2 * fps:
+        raise YoloTrtError(f"{name}: ended after {index} of {stated} frames; download it first")
     if damaged is not None:
         raise YoloTrtError(
             f"{name}: is damaged at frame {damaged}, so frames are missing; copy it again"
@@ -147,3 +157,12 @@ def is_cut_short(path: PathLike) -> bool:
             if at > size and kind in (b"mdat", b"moov", b"moof"):
                 return True
     return False
+
+
+def ahead(frames: Generator[Frame, None, None]) -> Iterator[Frame]:
+    """The same frames, decoded by a thread of their own a few steps before they are wanted."""
+    with closing(frames), ThreadPoolExecutor(1, "yolotrt-video") as pool:
+        coming = deque(pool.submit(next, frames, None) for _ in range(_FRAMES_AHEAD))
+        while (frame := coming.popleft().result()) is not None:
+            coming.append(pool.submit(next, frames, None))
+            yield frame

@@ -1,0 +1,41 @@
+"""Pictures a second and resident memory of `detect` over a folder of JPEGs."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from pathlib import Path
+
+import cv2
+import numpy as np
+from command_line import DOG, arguments, detect
+
+DISTINCT = 16
+
+
+def fill(folder: Path, count: int) -> float:
+    """Hard links to a few shifted copies of the sample picture. Gives their mean size in kB."""
+    dog = cv2.imread(str(DOG))
+    assert dog is not None
+    originals = [folder / f"{number:07}.jpg" for number in range(min(count, DISTINCT))]
+    for number, path in enumerate(originals):
+        cv2.imwrite(str(path), np.roll(dog, 4 * number, axis=1), [cv2.IMWRITE_JPEG_QUALITY, 90])
+    for number in range(DISTINCT, count):
+        os.link(originals[number % DISTINCT], folder / f"{number:07}.jpg")
+    return float(np.mean([path.stat().st_size for path in originals])) / 1e3
+
+
+def main() -> None:
+    args, passed_on = arguments(__doc__, count=10_000)
+    with tempfile.TemporaryDirectory() as folder:
+        size = fill(Path(folder), args.count)
+        run = detect(Path(folder), passed_on, args.count)
+    cores = len(os.sched_getaffinity(0))
+    print(f"{args.count:,} JPEGs of 768x576 and {size:.0f} kB, {cores} cores")
+    print(f"start to first result  {run.first_result:.2f} s")
+    print(f"after the first fifth  {run.rate:,.0f} pictures/s")
+    print("resident MB at 20, 40, 60, 80, 95%  " + " ".join(f"{mb:.0f}" for mb in run.resident))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,65 @@
+"""Frames a second of a video through `detect`, beside decoding alone and detection alone."""
+
+from __future__ import annotations
+
+import itertools
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from command_line import DOG, arguments, detect, rate
+
+from yolotrt.cli.options import detector_from
+
+FRAMES_HELD = 32
+
+
+def film(path: Path, count: int, width: int, height: int) -> None:
+    """A slow pan over the sample picture, as MPEG-4, which OpenCV's wheels can write."""
+    dog = cv2.imread(str(DOG))
+    assert dog is not None
+    wide = cv2.resize(dog, (width + 200, height))
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), 30, (width, height))
+    for number in range(count):
+        left = abs(2 * number % 400 - 200)
+        writer.write(np.ascontiguousarray(wide[:, left : left + width]))
+    writer.release()
+
+
+def decoded(path: Path) -> Iterator[Any]:
+    capture = cv2.VideoCapture(str(path))
+    while (frame := capture.read()[1]) is not None:
+        yield frame
+
+
+def times(results: Iterable[Any]) -> list[float]:
+    return [time.perf_counter() for _ in results]
+
+
+def main() -> None:
+    args, passed_on = arguments(
+        __doc__, count=1500, video="a video file, or the size of one to make (default: 1280x720)"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        if not (path := Path(args.video or "1280x720")).is_file():
+            width, height = map(int, path.name.split("x"))
+            film(path := Path(folder, "pan.mp4"), args.count, width, height)
+        decoding = times(decoded(path))
+        count, held = len(decoding), list(itertools.islice(decoded(path), FRAMES_HELD))
+        with detector_from(args) as detector:
+            detection = times(detector.stream([held[n % len(held)] for n in range(count)]))
+        run = detect(path, passed_on, count)
+    share = run.rate / min(rate(decoding), rate(detection))
+    print(f"{count:,} frames of {held[0].shape[1]}x{held[0].shape[0]}; rates after the first fifth")
+    print(f"decoding alone   {rate(decoding):,.1f} frames/s")
+    print(f"detection alone  {rate(detection):,.1f} frames/s")
+    print(f"command line     {run.rate:,.1f} frames/s, {share:.0%} of the slower")
+    print(f"start to first result  {run.first_result:.2f} s")
+
+
+if __name__ == "__main__":
+    main()

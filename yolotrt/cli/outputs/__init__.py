@@ -1,0 +1,1 @@
+"""What `detect` writes: printed formats, label files, and annotated pictures and videos."""
