@@ -6,6 +6,7 @@ import logging
 import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,7 +20,6 @@ from yolotrt.sources.datasets import COCO_IDS
 
 MAX_BYTES = 512 << 20
 
-_LARGEST = 1e12
 _REMEDY = "give a COCO annotation file, with images, annotations and categories"
 _log = logging.getLogger("yolotrt")
 
@@ -71,10 +71,22 @@ def _reference(field: Field, known: Mapping[str, object], where: str) -> str:
     return key
 
 
+def _number(field: Field) -> float:
+    """Converters from XML often leave numbers as text."""
+    if isinstance(field.value, str):
+        with suppress(ValueError):
+            field = replace(field, value=float(field.value))
+    return field.number()
+
+
+def _extent(field: Field) -> float:
+    if (value := _number(field)) < 0:
+        raise field.wrong("0 or more")
+    return value
+
+
 def _sample(image: Field) -> Sample:
-    width, height = (
-        image[side].integer(0, 1 << 31) if image[side] else 0 for side in ("width", "height")
-    )
+    width, height = (int(_extent(image[key])) if image[key] else 0 for key in ("width", "height"))
     picture = Path(image["file_name"].path().replace("\\", "/"))
     return Sample(picture, [], size=(width, height) if width and height else None)
 
@@ -82,17 +94,10 @@ def _sample(image: Field) -> Sample:
 def _label(annotation: Field, class_id: int) -> Label:
     left, top, width, height = annotation["bbox"].items(4)
     crowd, area = annotation["iscrowd"], annotation["area"]
-    if crowd.value not in (None, 0, 1):
+    if crowd.value not in (None, 0, 1, "0", "1"):
         raise crowd.wrong("0 or 1")
-    return Label(
-        class_id,
-        left.number(-_LARGEST, _LARGEST),
-        top.number(-_LARGEST, _LARGEST),
-        width.number(0, _LARGEST),
-        height.number(0, _LARGEST),
-        (area.number(0, _LARGEST) if area else None) or None,
-        bool(crowd.value),
-    )
+    box = _number(left), _number(top), _extent(width), _extent(height)
+    return Label(class_id, *box, (_extent(area) or None) if area else None, crowd.value in (1, "1"))
 
 
 def _check_boxes(samples: list[Sample], path: Path) -> None:
