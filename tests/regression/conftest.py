@@ -1,6 +1,7 @@
 import pytest
 
 from tests.regression.small import SEEDS, cfg
+from yolotrt.cli.main import main
 from yolotrt.darknet.model import load_model
 from yolotrt.darknet.network import read_cfg
 from yolotrt.regression.seeded import write_weights
@@ -19,3 +20,10 @@ def small(tmp_path_factory):
 @pytest.fixture(params=SEEDS)
 def fork(request):
     return request.param
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs a command in this process, in an empty folder: its status, output and messages."""
+    monkeypatch.chdir(tmp_path)
+    return lambda *arguments: (main([*map(str, arguments)]), *capsys.readouterr())

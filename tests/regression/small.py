@@ -5,6 +5,7 @@ from tests.support import ROOT
 SELF_TEST = ROOT / "yolotrt" / "regression" / "selftest"
 WIDE, TALL = SELF_TEST / "wide.png", SELF_TEST / "tall.png"
 SEEDS = {"pjreddie": 0, "alexeyab": 0}
+NAMES = ('<b>cat</b> & "co": 5%', "traffic light", "back\\new")
 
 
 def cfg(fork):

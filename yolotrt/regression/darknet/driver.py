@@ -16,7 +16,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -24,6 +23,7 @@ from yolotrt import files
 from yolotrt.darknet.variants import find_variant
 from yolotrt.detections import Detections
 from yolotrt.errors import YoloTrtError
+from yolotrt.vision.pictures import read_picture
 
 _NET_LINE = re.compile(rb"^[ \t]*\[[^\n]*\n", re.MULTILINE)
 
@@ -101,7 +101,7 @@ class Darknet:
         self.names = tuple(names or map(str, range(classes)))
 
     def decode(self, path: files.PathLike) -> NDArray[np.uint8]:
-        """A picture as this build's own decoder reads it: BGR, or grey for a one-channel network."""
+        """A picture as this build's decoder reads it: BGR, or grey for a one-channel network."""
         self._subject = f"reading {path}"
         with files.reading(path):
             planes: NDArray[np.uint8] = self._ask("decode", self._link(path, "picture"))
@@ -167,10 +167,9 @@ class Darknet:
         self.close()
 
     def _planes(self, picture: NDArray[np.uint8]) -> NDArray[Any]:
+        picture = read_picture(picture, grey=self.shape[0] == 1)
         if picture.ndim == 2:
             return np.stack([picture] * self.shape[0])
-        if self.shape[0] == 1:
-            return cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)[None]
         return picture.transpose(2, 0, 1)[::-1]
 
     def _link(self, path: files.PathLike, name: str) -> bytes:

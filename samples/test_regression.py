@@ -1,0 +1,29 @@
+"""A regression check for your own test suite: pytest samples/test_regression.py
+
+The golden file was made once, where Darknet is installed:
+
+    yolotrt record dog.jpg --model yolov3-tiny --library libdarknet.so -o dog.golden.json
+"""
+
+from pathlib import Path
+
+import cv2
+
+from yolotrt import Detector
+from yolotrt.regression import assert_matches
+
+GOLDEN = Path(__file__).with_name("dog.golden.json")
+
+
+def test_this_machine_gives_darknets_detections():
+    assert_matches(GOLDEN)
+
+
+def test_our_application_gives_darknets_detections():
+    with Detector("yolov3-tiny") as detect:
+
+        def application(path):
+            frame = cv2.imread(str(path))  # your own reading, cropping and converting go here
+            return detect(frame)
+
+        assert_matches(GOLDEN, application)

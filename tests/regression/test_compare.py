@@ -1,0 +1,159 @@
+"""The `compare` command, its dumps and its report."""
+
+import re
+import shutil
+from html.parser import HTMLParser
+
+import cv2
+import numpy as np
+import pytest
+
+from tests.regression.small import NAMES, SEEDS, WIDE, cfg
+from tests.support import DOG, libdarknet
+from yolotrt.runtimes import trace
+from yolotrt.vision.pictures import read_picture
+
+
+@pytest.fixture
+def compare(cli):
+    def run(*arguments, fork="pjreddie"):
+        options = ["--model", cfg(fork), "--seed", SEEDS[fork], "--runtime", "cpu"]
+        return cli("compare", *arguments, *options)
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def heads(small):
+    model = small["pjreddie"]
+    layers = trace(model, read_picture(WIDE), "cpu").layers
+    return [layers[head.index] for head in model.network.heads]
+
+
+def test_a_real_darknet_agrees_at_every_stage(compare, fork):
+    status, table, _ = compare(WIDE, libdarknet(fork), fork=fork)
+    assert (status, table.count(" ok ")) == (0, 5), table
+    assert f"reference: Darknet ({fork})" in table
+
+
+def test_the_two_forks_depart_at_the_input(compare):
+    status, table, _ = compare(WIDE, libdarknet("pjreddie"), libdarknet("alexeyab"))
+    assert status == 1
+    assert "First departure: network input\n  - the picture is stretched" in table
+
+
+@pytest.mark.gpu
+def test_tensorrt_agrees_at_every_stage_and_its_fp16_is_named(compare):
+    status, table, _ = compare(WIDE, "cpu", "tensorrt")
+    assert (status, table.count(" ok ")) == (0, 5), table
+    status, table, _ = compare(WIDE, "cpu", "tensorrt:fp16")
+    assert status == 1
+    assert re.search(r"First departure: layer \d+ .*\n  - FP16", table), table
+    assert "Further" not in table
+
+
+def test_precision_goes_to_the_side_under_test(compare):
+    _, table, _ = compare(WIDE, "cpu", "cpu", "--precision", "fp16")
+    assert "reference: yolotrt on cpu, fp32\nother:     yolotrt on cpu, fp16" in table
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        lambda head: head[None],
+        lambda head: head.ravel().astype(np.float64),
+        lambda head: head.transpose(1, 2, 0),
+        lambda head: head.reshape(3, 8, *head.shape[1:]).transpose(0, 2, 3, 1)[None],
+        lambda head: head.reshape(3, 8, *head.shape[1:]).transpose(2, 3, 0, 1),
+    ],
+)
+def test_heads_in_the_usual_layouts_and_any_order(compare, heads, layout):
+    np.save("a.npy", layout(heads[1]))
+    np.save("b.npy", layout(heads[0]))
+    status, table, _ = compare(WIDE, "a.npy", "b.npy")
+    assert (status, table.count(" ok ")) == (0, 3), table
+
+
+def test_wrong_heads_alone_say_that_the_fault_may_be_earlier(compare, heads):
+    np.savez("heads.npz", *heads)
+    status, table, _ = compare(DOG, "heads.npz")
+    assert status == 1
+    assert "First departure: layer 11 [yolo]" in table
+    assert "any earlier layer" in table
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [(lambda x: 1 / (1 + np.exp(-x)), "sigmoids applied"), (lambda x: x * np.nan, "NaN")],
+)
+def test_heads_that_are_not_raw(compare, heads, change, words):
+    np.savez("heads.npz", *map(change, heads))
+    status, table, _ = compare(WIDE, "heads.npz", "--report", "report.html")
+    assert status == 1
+    assert words in table
+
+
+def test_the_dump_is_the_input_and_its_picture_has_true_colours(compare):
+    assert compare(WIDE, "--dump", "input")[0] == 0
+    tensor, picture = np.load("input.npy"), cv2.imread("input.png")
+    assert (tensor.shape, tensor.dtype) == ((1, 3, 64, 96), np.float32)
+    assert (picture[:5] == 128).all()
+    assert picture[5, 0].tolist() == read_picture(WIDE)[0, 0].tolist()
+    status, table, _ = compare(WIDE, "input.npy")
+    assert status == 0
+    assert re.search("network input +ok +identical", table)
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.addresses, self.words = [], [], ""
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.addresses += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.words += data
+
+
+def test_the_report_is_self_contained_and_keeps_names_as_text(compare, tmp_path):
+    names = [NAMES[0], "犬 </svg><script>", "$plot"]
+    (tmp_path / "n.names").write_text("\n".join(names), "utf-8")
+    picture = shutil.copy(WIDE, tmp_path / "<i>ü & \udcff.png")
+    status, _, _ = compare(picture, "cpu:fp16", "--names=n.names", "--conf=.1", "--report=r.html")
+    page = Page((tmp_path / "r.html").read_text("utf-8"))
+    assert status == 1
+    assert all(text in page.words for text in (*names, "<i>ü & ", "FP16 rounding"))
+    assert not {"script", "b", "i", "link"} & set(page.tags)
+    assert len(page.addresses) == 5
+    assert all(address.startswith("data:image/") for address in page.addresses)
+    assert page.tags.count("circle") == 18
+    assert page.tags.count("rect") > 20
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["gpu"], "gpu: is no side"),
+        (["cpu", "cpu", "cpu"], "two sides, not 3"),
+        (["cpu:fp8"], "fp8"),
+        (["absent.npy"], "absent.npy: cannot be read"),
+        (["text.npy"], "text.npy: is not a whole NumPy file"),
+        (["objects.npy"], "objects.npy: is not a whole NumPy file"),
+        (["416.npy"], r"416.npy: has shape \(3, 416, 416\), where .* input is \(3, 64, 96\)"),
+        (["empty"], "empty: holds no arrays"),
+        (["--dump", "wide"], "wide.png: is an input"),
+        (["--conf", "50"], "conf"),
+        (["--weights", "w"], "either it or --weights"),
+    ],
+)
+def test_mistakes_get_one_line(compare, arguments, message, tmp_path):
+    (tmp_path / "text.npy").write_text("1, 2")
+    (tmp_path / "empty").mkdir()
+    np.save("objects.npy", np.array([{}]))
+    np.save("416.npy", np.zeros((3, 416, 416), np.uint8))
+    status, table, error = compare(shutil.copy(WIDE, "wide.png"), *arguments)
+    assert (status, table, error.count("\n")) == (1, "", 1)
+    assert re.search(message, error)

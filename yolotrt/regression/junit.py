@@ -1,0 +1,35 @@
+"""Verification results as JUnit XML, which CI servers display."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from xml.etree import ElementTree
+
+from yolotrt import files
+from yolotrt.regression.text import printable
+from yolotrt.regression.verification import Verification
+
+
+def write_junit(results: Sequence[Verification], path: files.PathLike) -> None:
+    """One suite a golden file, with one case for its model and one for each picture."""
+    root = ElementTree.Element("testsuites", name="yolotrt verify")
+    for result in results:
+        name = printable(result.name)
+        suite = ElementTree.SubElement(root, "testsuite", name=name)
+        for check in result.checks:
+            case = ElementTree.SubElement(
+                suite, "testcase", classname=name, name=printable(check.name)
+            )
+            details = "\n".join(map(printable, check.details()))
+            if not check.passed:
+                ElementTree.SubElement(case, "failure", message=printable(check.summary))
+                case[0].text = details
+            elif details:
+                ElementTree.SubElement(case, "system-out").text = details
+    for group in (root, *root):
+        group.set("tests", str(len(group.findall(".//testcase"))))
+        group.set("failures", str(len(group.findall(".//failure"))))
+        group.set("errors", "0")
+    ElementTree.indent(root)
+    with files.writing(path) as file:
+        ElementTree.ElementTree(root).write(file, encoding="utf-8", xml_declaration=True)

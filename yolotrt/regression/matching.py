@@ -1,0 +1,228 @@
+"""Pairs two sets of detections one to one, and explains the rows that have no partner."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from yolotrt.detections import Detections
+from yolotrt.regression.golden import Tolerance
+from yolotrt.regression.text import printable
+from yolotrt.vision.accuracy import box_iou
+from yolotrt.vision.nms import suppress
+
+Kind = Literal["missing", "extra", "drifted", "borderline"]
+KINDS: tuple[Kind, ...] = ("missing", "extra", "drifted", "borderline")
+
+_SAME_OBJECT_IOU = 0.5
+
+
+@dataclass(frozen=True)
+class Selection:
+    """How detections were chosen from the network's boxes."""
+
+    conf: float
+    iou: float
+    nms_beta: float | None = None
+
+
+@dataclass(frozen=True)
+class Difference:
+    kind: Kind
+    """A `borderline` row is on one side only because it straddles a threshold. It is no failure."""
+    expected: Detections | None
+    found: Detections | None
+    reason: str = ""
+
+    def __str__(self) -> str:
+        if self.expected and self.found:
+            score, pixels = _distances(self.expected, 0, self.found, np.array([0]))
+            return (
+                f"drifted: {_row(self.expected)} became {self.found.confidence[0]:.4f} at"
+                f" {_box(self.found)}, off by {score[0]:.2g} and {pixels[0]:.2f} px"
+            )
+        row = self.expected or self.found
+        assert row is not None
+        if self.kind != "borderline":
+            return f"{self.kind}: {_row(row)}"
+        return f"borderline: {_row(row)} is {'absent' if self.expected else 'new'}; {self.reason}"
+
+
+@dataclass
+class Match:
+    matched: int = 0
+    differences: list[Difference] = field(default_factory=list)
+    score_error: float = 0.0
+    """The largest over all pairs, drifted ones included. So is `pixel_error`."""
+    pixel_error: float = 0.0
+
+    def count(self, kind: Kind) -> int:
+        return sum(difference.kind == kind for difference in self.differences)
+
+    @property
+    def passed(self) -> bool:
+        return self.count("borderline") == len(self.differences)
+
+    @property
+    def summary(self) -> str:
+        counts = [f"{self.count(kind):,} {kind}" for kind in KINDS if self.count(kind)]
+        text = ", ".join([f"{self.matched:,} matched", *counts])
+        if self.matched or self.count("drifted"):
+            text += f"; largest error {self.score_error:.1e} in score, {self.pixel_error:.3f} px"
+        return text
+
+
+def match(
+    expected: Detections,
+    found: Detections,
+    tolerance: Tolerance,
+    selection: Selection,
+    candidates: Callable[[], Detections] | None = None,
+) -> Match:
+    """Compare `found` with `expected`.
+
+    `candidates` gives the found side's boxes before NMS, down to a little under the threshold.
+    With them, an absent row is excused only if it is among them.
+    """
+    sides = expected, found
+    left = np.ones(len(expected), bool), np.ones(len(found), bool)
+    result = Match()
+
+    def pair(row: int, other: int) -> None:
+        left[0][row] = left[1][other] = False
+        score, pixels = _distances(expected, row, found, np.array([other]))
+        result.score_error = max(result.score_error, float(score[0]))
+        result.pixel_error = max(result.pixel_error, float(pixels[0]))
+
+    nearest = _Nearest(found, tolerance)
+    for row in range(len(expected)):
+        if (other := nearest(expected, row, left[1])) is not None:
+            pair(row, other)
+            result.matched += 1
+
+    excusable = left[0].copy()
+    if candidates and excusable.any():
+        among = _Nearest(candidates(), tolerance)
+        for row in np.flatnonzero(excusable).tolist():
+            excusable[row] = among(expected, row) is not None
+    reasons = _straddlers(sides, (excusable, left[1]), tolerance, selection, bool(candidates))
+    for side, row in reasons:
+        left[side][row] = False
+
+    for row in np.flatnonzero(left[0]).tolist():
+        others = np.flatnonzero(left[1] & (found.class_id == expected.class_id[row]))
+        overlaps = box_iou(expected.xyxy[row, None], found.xyxy[others])[0]
+        if overlaps.max(initial=0) >= _SAME_OBJECT_IOU:
+            pair(row, other := int(others[overlaps.argmax()]))
+            result.differences.append(Difference("drifted", expected[row], found[other]))
+        else:
+            result.differences.append(Difference("missing", expected[row], None))
+    result.differences += [Difference("extra", None, row) for row in found[left[1]]]
+    for (side, row), reason in reasons.items():
+        absent, new = (None, found[row]) if side else (expected[row], None)
+        result.differences.append(Difference("borderline", absent, new, reason))
+    return result
+
+
+class _Nearest:
+    """Finds the closest row within tolerance, looking only at those of about the right score."""
+
+    def __init__(self, among: Detections, tolerance: Tolerance) -> None:
+        self.among, self.tolerance = among, tolerance
+        self.order = np.argsort(among.confidence)
+        self.scores = among.confidence[self.order].astype(np.float64)
+
+    def __call__(
+        self, side: Detections, row: int, free: NDArray[np.bool_] | None = None
+    ) -> int | None:
+        score = float(side.confidence[row])
+        start = self.scores.searchsorted(score - self.tolerance.score, "left")
+        others = self.order[start : self.scores.searchsorted(score + self.tolerance.score, "right")]
+        others = others[self.among.class_id[others] == side.class_id[row]]
+        others = others if free is None else others[free[others]]
+        _, pixels = _distances(side, row, self.among, others)
+        close = pixels <= self.tolerance.pixels
+        return int(others[close][pixels[close].argmin()]) if close.any() else None
+
+
+def _straddlers(
+    sides: tuple[Detections, Detections],
+    left: tuple[NDArray[np.bool_], NDArray[np.bool_]],
+    tolerance: Tolerance,
+    selection: Selection,
+    ties: bool,
+) -> dict[tuple[int, int], str]:
+    """The reason, by side and row, for each unpaired row that a tolerable error explains."""
+    reasons: dict[tuple[int, int], str] = {}
+    rows = [(side, row) for side in (0, 1) for row in np.flatnonzero(left[side]).tolist()]
+    for side, row in sorted(rows, key=lambda key: -sides[key[0]].confidence[key[1]]):
+        own, other = sides[side], sides[1 - side]
+        score, box = float(own.confidence[row]), own.xyxy[row]
+        if abs(score - selection.conf) <= tolerance.score and (ties or not _twin(own, row, other)):
+            reasons[side, row] = f"its score straddles conf {selection.conf:g}"
+            continue
+        if selection.iou >= 1:
+            continue
+        # The other side's rows that could have suppressed this one there.
+        rivals = np.flatnonzero(
+            (other.class_id == own.class_id[row])
+            & (other.confidence >= score - 2 * tolerance.score)
+        )
+        margin = _overlap_margin(box, tolerance.pixels)
+        rivals = rivals[_suppress(other, rivals, box, selection.iou - margin, selection.nms_beta)]
+        clearly = _suppress(other, rivals, box, selection.iou + margin, selection.nms_beta)
+        for rival, clear in zip(rivals.tolist(), clearly.tolist(), strict=True):
+            tied = other.confidence[rival] <= score + 2 * tolerance.score
+            if not clear:
+                reasons[side, row] = f"its overlap straddles iou {selection.iou:g}"
+            elif (1 - side, rival) in reasons:
+                reasons[side, row] = "a borderline box suppresses it on the other side"
+            elif ties and side == 0 and tied and left[1][rival]:
+                reasons[0, row] = reasons[1, rival] = "it ties with a box that overlaps it"
+    return reasons
+
+
+def _twin(own: Detections, row: int, other: Detections) -> bool:
+    """Whether the other side has this object too, so that the row has drifted, not straddled."""
+    same_class = np.flatnonzero(other.class_id == own.class_id[row])
+    return bool((box_iou(own.xyxy[row, None], other.xyxy[same_class]) > 0.9).any())
+
+
+def _overlap_margin(box: NDArray[np.float32], pixels: float) -> float:
+    """About how far an IoU with this box can move when corners move by `pixels`."""
+    width, height = np.maximum(box[2:].astype(np.float64) - box[:2], 1.0)
+    return float(min(2 * pixels * (1 / width + 1 / height), 0.1))
+
+
+def _suppress(
+    side: Detections,
+    rows: NDArray[np.intp],
+    box: NDArray[np.float32],
+    iou: float,
+    beta: float | None,
+) -> NDArray[np.bool_]:
+    """Whether NMS would let each of these rows suppress the box, asked of NMS itself."""
+    pairs = np.vstack([side.xyxy[rows], np.tile(box, (len(rows), 1))])
+    corners = (pairs / np.array([side.width, side.height] * 2, np.float32)).T
+    with np.errstate(all="ignore"):
+        boxes = np.vstack([corners, (corners[2:] - corners[:2]).prod(axis=0)])
+        return ~suppress(boxes, np.tile(np.arange(len(rows)), 2), iou, beta)[len(rows) :]
+
+
+def _distances(
+    side: Detections, row: int, other: Detections, rows: NDArray[np.intp]
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    scores = np.abs(other.confidence[rows].astype(np.float64) - side.confidence[row])
+    return scores, np.abs(other.xyxy[rows].astype(np.float64) - side.xyxy[row]).max(axis=1)
+
+
+def _row(row: Detections) -> str:
+    return f"{printable(row.names[row.class_id[0]])} {row.confidence[0]:.4f} at {_box(row)}"
+
+
+def _box(row: Detections) -> str:
+    return "({:.1f}, {:.1f}, {:.1f}, {:.1f})".format(*row.xyxy[0])
