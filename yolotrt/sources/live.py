@@ -12,11 +12,14 @@ from typing import Any
 
 from yolotrt.errors import YoloTrtError
 from yolotrt.sources.source import Frame, OnError, Source
+from yolotrt.sources.urls import PLAYLIST_SUFFIXES, url_path
 from yolotrt.sources.video import frame_rate, next_pixels, open_capture
 
 log = logging.getLogger("yolotrt")
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 5.0
+_PLAYLIST_PACE = 0.8
+"""Of the time between frames, so that a backlog shrinks."""
 _FIRST_REPORT, _REPORT_EVERY = 10.0, 60.0
 
 
@@ -80,9 +83,13 @@ class _Reader(threading.Thread):
 
     def _read(self, capture: Any) -> None:
         fps, before = frame_rate(capture), self.received
+        # A playlist comes seconds at a time. Unless it is spread out, most frames would be dropped.
+        in_bursts = url_path(str(self.source.target)).endswith(PLAYLIST_SUFFIXES)
+        spacing = _PLAYLIST_PACE / fps if in_bursts else 0
         while not self.stop.is_set() and (pixels := next_pixels(capture, True)[0]) is not None:
             if self.received == before > 0:
                 log.info("%s: reconnected", self.source.name)
+            self.stop.wait(self.last_frame_at + spacing - time.monotonic())
             self.last_frame_at = time.monotonic()
             with self.changed:
                 self.dropped += self.newest is not None

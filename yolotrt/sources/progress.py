@@ -14,17 +14,14 @@ _TERMINAL_DELAY, _LOG_INTERVAL = 1.0, 10.0
 
 def with_progress(items: Generator[_T, None, None], total: int | None) -> Generator[_T, None, None]:
     terminal = sys.stderr.isatty()
-    show_at = time.monotonic() + (_TERMINAL_DELAY if terminal else _LOG_INTERVAL)
+    delay, show_at = _TERMINAL_DELAY if terminal else _LOG_INTERVAL, None
     with closing(items):
-        done = 0
-        for done, item in enumerate(items, 1):  # noqa: B007
+        for done, item in enumerate(items, 1):
+            show_at = show_at or time.monotonic() + delay  # start-up does not count
             yield item
-            if time.monotonic() > show_at:
+            if time.monotonic() >= show_at and done != total:
                 break
         else:
-            return
-        if done == total:
-            yield from items
             return
 
         from tqdm import tqdm

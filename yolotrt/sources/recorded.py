@@ -11,7 +11,7 @@ from yolotrt.sources.listing import PICTURE_SUFFIXES, VIDEO_SUFFIXES
 from yolotrt.sources.live import connect, unreachable
 from yolotrt.sources.piped import piped
 from yolotrt.sources.source import Frame, Source
-from yolotrt.sources.urls import fetch_picture, url_path
+from yolotrt.sources.urls import PLAYLIST_SUFFIXES, fetch_picture, url_path
 from yolotrt.sources.video import ahead, all_frames, count_frames, file_frames, stated_frames
 
 _VIDEOS_COUNTED = 16
@@ -23,7 +23,7 @@ def may_end(source: Source) -> bool:
         return source.kind != "camera"
     address = url_path(source.target)
     return address.startswith(("http://", "https://", "file://")) and address.endswith(
-        PICTURE_SUFFIXES + VIDEO_SUFFIXES
+        PICTURE_SUFFIXES + VIDEO_SUFFIXES + PLAYLIST_SUFFIXES
     )
 
 

@@ -9,6 +9,7 @@ from yolotrt.vision.pictures import read_encoded
 
 TIMEOUT = 10.0
 """Seconds without an answer after which a connection counts as lost."""
+PLAYLIST_SUFFIXES = (".m3u8", ".mpd")
 
 _URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 # Up to the last @, since people paste passwords with a bare @, / or # in them.

@@ -38,8 +38,12 @@ def open_capture(target: str | int, *, camera: bool = False, remote: bool = Fals
     if camera:
         return cv2.VideoCapture(target, cv2.CAP_V4L2 if sys.platform == "linux" else cv2.CAP_ANY)
     limit = int(TIMEOUT * 1000) if remote else 0
-    timeouts = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, limit, cv2.CAP_PROP_READ_TIMEOUT_MSEC, limit]
-    return cv2.VideoCapture(target, cv2.CAP_FFMPEG, timeouts)
+    settings = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, limit, cv2.CAP_PROP_READ_TIMEOUT_MSEC, limit]
+    if remote:  # each decoding thread delays a live picture by one frame
+        settings += [cv2.CAP_PROP_N_THREADS, min(4, os.cpu_count() or 1)]
+    capture = cv2.VideoCapture(target, cv2.CAP_FFMPEG, settings)
+    capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # not the default in every release
+    return capture
 
 
 @contextmanager

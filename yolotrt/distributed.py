@@ -1,0 +1,264 @@
+"""Detection on a Ray cluster, with one actor for each GPU or CPU slot."""
+
+from __future__ import annotations
+
+import importlib
+import logging
+import math
+import os
+import pickle
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any
+from unittest.mock import patch
+
+from yolotrt.detections import Detections
+from yolotrt.detector import Detector
+from yolotrt.errors import YoloTrtError
+from yolotrt.sources import Frame, Source, find_sources
+from yolotrt.sources.progress import with_progress
+from yolotrt.sources.recorded import expected_frames
+from yolotrt.sources.scanning import Results
+from yolotrt.sources.source import OnError, reraise
+
+log = logging.getLogger("yolotrt")
+
+_COLUMNS = ("bytes", "image", "path", "item")
+_PICTURES_A_TASK = 256
+_RESULTS_A_BLOCK = 1024
+
+_LOCAL_CLUSTER = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this keeps Ray on loopback
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Even with its statistics off, Ray asks the cloud providers' metadata addresses over plain
+    # HTTP. With a proxy that has no host, those requests fail before they connect.
+    "http_proxy": "none://",
+    "no_proxy": "",
+}
+
+
+class BatchDetector:
+    """For `Dataset.map_batches`: adds `width`, `height`, `detections` and `error` to each row.
+
+    `column` holds paths, encoded bytes, or RGB arrays as `ray.data.read_images` gives them. It is
+    the first of `bytes`, `image`, `path` and `item` unless named. `options` are `Detector`'s.
+    """
+
+    def __init__(self, model: Any = "yolov3", *, column: str | None = None, **options: Any) -> None:
+        self._columns = (column,) if column else _COLUMNS
+        self._detector = Detector(model, **options)
+
+    def __call__(self, batch: Mapping[str, Any]) -> Any:
+        arrow = _imported("pyarrow")
+        if (column := next((name for name in self._columns if name in batch), None)) is None:
+            raise YoloTrtError(
+                f"the data set has the columns {', '.join(batch)} but not"
+                f" {' or '.join(self._columns)}; name the pictures' column with column="
+            )
+        pictures = [
+            picture[:, :, 2::-1] if getattr(picture, "ndim", 0) == 3 else picture
+            for picture in batch[column]
+        ]
+        rows = [
+            {"error": str(found), "detections": []}
+            if isinstance(found, YoloTrtError)
+            else {"width": found.width, "height": found.height, "detections": found.to_dicts()}
+            for found in self._detector.stream(pictures, errors="yield")
+        ]
+        added = arrow.Table.from_pylist(rows, _schema(arrow))
+        # Pixels are left behind, since they would dwarf the results.
+        kept = {
+            name: values
+            for name, values in batch.items()
+            if name != column or isinstance(pictures[0], str)
+        }
+        table = _imported("ray.data.block").BlockAccessor.batch_to_arrow_block(kept)
+        columns = dict(zip(table.column_names, table.columns, strict=True))
+        return arrow.table(columns | dict(zip(added.column_names, added.columns, strict=True)))
+
+
+def detect_dataset(
+    dataset: Any, model: Any = "yolov3", *, column: str | None = None, **options: Any
+) -> Any:
+    """A Ray data set with `BatchDetector`'s columns, computed on all of the cluster."""
+    options = _portable({"model": model, **options})
+    return dataset.map_batches(
+        BatchDetector,
+        fn_constructor_kwargs={"column": column, **options},
+        batch_size=64,
+        **_pool(options, spare_cpus=1),
+    )
+
+
+def scan(
+    sources: Any, *, on_error: OnError = reraise, progress: bool = False, **options: Any
+) -> Results:
+    """What `Detector(**options).scan(sources)` gives for files, but without videos' pixels."""
+    files = find_sources(sources, on_error)
+    check_sources(files)
+    results = _scan(files, _portable(options), on_error)
+    return with_progress(results, expected_frames(files)) if progress else results
+
+
+def check_sources(sources: Sequence[Source]) -> None:
+    for source in sources:
+        if not source.is_file:
+            raise YoloTrtError(
+                f"{source.name}: is not a file, and Ray's workers read files; give pictures,"
+                " videos, folders, globs or list files"
+            )
+
+
+@contextmanager
+def connected(address: str = "local") -> Iterator[None]:
+    """Join a cluster, or for `local` start one that only this machine can reach."""
+    local = address == "local"
+    ray, _ = _imported("ray"), _imported("ray.data")
+    with ExitStack() as starting:
+        starting.enter_context(patch.dict(os.environ, _LOCAL_CLUSTER if local else {}))
+        os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
+        if local:  # Ray read the variable for this when it was imported
+            starting.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+        settings = {"include_dashboard": False} if local else {}
+        try:
+            ray.init(address, logging_level="ERROR", log_to_driver=False, **settings)
+        except (OSError, ValueError, RuntimeError) as error:
+            raise YoloTrtError(
+                f"Ray cannot start or join the cluster at {address}: {_last_line(error)}"
+            ) from error
+    data_log = logging.getLogger("ray.data")
+    level = data_log.level
+    data_log.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        ray.shutdown()
+        data_log.setLevel(level)
+
+
+class _Scanner:
+    """Turns a task's sources into blocks of results and errors, in order."""
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        self._detector = Detector(**options)
+
+    def __call__(self, batch: Mapping[str, Any]) -> Iterator[dict[str, list[bytes]]]:
+        sources = [source for task in batch["task"] for source in pickle.loads(task)]
+        block: list[tuple[Frame, Detections] | YoloTrtError] = []
+        for frame, found in self._detector.scan(sources, on_error=block.append):
+            if frame.fps is not None:
+                frame.picture = b""
+            block.append((frame, found))
+            if len(block) >= _RESULTS_A_BLOCK:
+                yield {"block": [pickle.dumps(block)]}
+                block.clear()
+        yield {"block": [pickle.dumps(block)]}
+
+
+def _scan(sources: list[Source], options: dict[str, Any], on_error: OnError) -> Results:
+    if not sources:
+        return
+    ray, data = _imported("ray"), _imported("ray.data")
+    pool = _pool(options, most=len(sources))
+    tasks = [{"task": pickle.dumps(task)} for task in _tasks(sources, pool["compute"].max_size)]
+    dataset = data.from_items(tasks, override_num_blocks=len(tasks))
+    dataset.context.execution_options.preserve_order = True
+    dataset.context.enable_progress_bars = False
+    dataset = dataset.map_batches(_Scanner, fn_constructor_args=[options], batch_size=1, **pool)
+    try:
+        with closing(iter(dataset.iter_rows())) as rows:
+            for row in rows:
+                for result in pickle.loads(row["block"]):
+                    if isinstance(result, YoloTrtError):
+                        on_error(result)
+                    else:
+                        yield result
+    except ray.exceptions.RayError as error:
+        raise YoloTrtError(f"a Ray worker failed: {_last_line(error)}") from error
+
+
+def _tasks(sources: list[Source], actors: int) -> Iterator[list[Source]]:
+    """Runs of pictures, short enough to keep every actor busy. A video ends its run."""
+    length = min(_PICTURES_A_TASK, math.ceil(len(sources) / (4 * actors)))
+    task = []
+    for source in sources:
+        task.append(Source(source.kind, source.name, os.path.abspath(source.target)))
+        if len(task) == length or source.kind == "video":
+            yield task
+            task = []
+    if task:
+        yield task
+
+
+def _pool(options: dict[str, Any], most: float = math.inf, spare_cpus: int = 0) -> dict[str, Any]:
+    """The actors' arguments to `map_batches`, once one worker has shown that the model loads."""
+    ray = _imported("ray")
+    if not ray.is_initialized():
+        raise YoloTrtError("Ray is not running; call ray.init() first")
+    cluster = ray.cluster_resources()
+    if cluster.get("GPU") and options.get("runtime") != "cpu":
+        needs, slots = {"num_gpus": 1, "num_cpus": 0}, cluster["GPU"]
+    else:
+        needs, slots = {"num_cpus": 1}, cluster.get("CPU", 0) - spare_cpus
+    try:
+        # This also downloads the weights and builds the engine once, not in every actor.
+        description = ray.get(ray.remote(max_calls=1, **needs)(_describe).remote(options))
+    except ray.exceptions.RayError as error:
+        raise YoloTrtError(
+            f"a Ray worker cannot load the model: {_last_line(error)}; install the same yolotrt on"
+            " every node"
+        ) from error
+    if isinstance(description, YoloTrtError):
+        raise description
+    actors = int(max(1, min(slots, most)))
+    log.info("%s, in %d Ray actor%s", description, actors, "s" * (actors > 1))
+    return {"compute": _imported("ray.data").ActorPoolStrategy(size=actors), **needs}
+
+
+def _describe(options: dict[str, Any]) -> str | YoloTrtError:
+    try:
+        with Detector(**options) as detector:
+            return detector.description
+    except YoloTrtError as error:
+        return error
+
+
+def _portable(options: dict[str, Any]) -> dict[str, Any]:
+    """The options with absolute paths, since workers have working directories of their own."""
+
+    def absolute(value: Any) -> Any:
+        if isinstance(value, (list, tuple)):
+            return [absolute(item) for item in value]
+        is_path = isinstance(value, (str, os.PathLike)) and os.path.exists(value)
+        return os.path.abspath(value) if is_path else value
+
+    paths = ("model", "weights", "names", "calibration")
+    return {key: absolute(value) if key in paths else value for key, value in options.items()}
+
+
+def _schema(arrow: Any) -> Any:
+    detection = {
+        "class_id": arrow.int64(),
+        "class_name": arrow.string(),
+        "confidence": arrow.float32(),
+        "xyxy": arrow.list_(arrow.float32()),
+    }
+    return arrow.schema(
+        {
+            "width": arrow.int64(),
+            "height": arrow.int64(),
+            "detections": arrow.list_(arrow.struct(detection)),
+            "error": arrow.string(),
+        }
+    )
+
+
+def _imported(name: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise YoloTrtError(f"{_last_line(error)}; run: pip install 'ray[data]'") from error
+
+
+def _last_line(error: BaseException) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[-1]
