@@ -49,12 +49,13 @@ class Detector:
         classes: Iterable[str | int] | str | int | None = None,
         device: int = 0,
         calibration: Any = None,
+        budget: float | None = None,
         batch: int | None = None,
     ) -> None:
         _threshold("conf", conf, 0), _threshold("iou", iou, 0)  # before a download or a build
         check_batch(batch)
         self.model, self.spec, self.precision, self._runtime = load(
-            model, weights, names, size, darknet, runtime, precision, calibration, device
+            model, weights, names, size, darknet, runtime, precision, calibration, device, budget
         )
         self._close = weakref.finalize(self, self._runtime.close)
         variant = find_variant(self.spec.darknet)

@@ -26,18 +26,27 @@ class Loaded(NamedTuple):
 
 
 def choose_precision(
-    model: Model, precision: str | None, calibration: Any, runtime: str, device: int
+    model: Model,
+    precision: str | None,
+    calibration: Any,
+    runtime: str,
+    device: int,
+    budget: float | None = None,
+    save_calibration: PathLike | None = None,
 ) -> Precision:
     """For INT8, this calibrates or reads an earlier calibration."""
+    given = {"calibration": calibration, "budget": budget, "save-calibration": save_calibration}
+    for option, value in given.items():
+        if value is not None and precision != "int8":
+            raise YoloTrtError(
+                f"{option} is for int8, not {precision or 'fp32'}; give --precision int8"
+            )
     if calibration is None:
         return Precision(precision or "fp32")
-    if precision != "int8":
-        raise YoloTrtError(
-            f"calibration is for int8, not {precision or 'fp32'}; give --precision int8"
-        )
     from yolotrt.quantization import find_scales
 
-    return Precision(precision, find_scales(model, calibration, runtime, device))
+    scales = find_scales(model, calibration, runtime, device, budget, save_calibration)
+    return Precision("int8", scales)
 
 
 def load(
@@ -50,19 +59,21 @@ def load(
     precision: str | None,
     calibration: Any,
     device: int,
+    budget: float | None = None,
 ) -> Loaded:
     if isinstance(model, Model) or model in catalog.BUILT_IN or not is_archive(model):
         kind = choose_runtime(runtime, device)  # it fails sooner than a download does
         if not isinstance(model, Model):
             model = load_model(model, weights, names, size, darknet)
-        chosen = choose_precision(model, precision, calibration, kind.name, device)
+        chosen = choose_precision(model, precision, calibration, kind.name, device, budget)
         return Loaded(model, model.spec, chosen.name, open_runtime(kind, model, chosen, device))
 
     built = Built.read(model)
     spec = built.spec
     for option, asked, fixed in (
         ("weights", weights, "its own"),
-        ("calibration", calibration, "its own"),
+        ("calibration", None if calibration is None else "another", "its own"),
+        ("budget", budget, "its own"),
         ("size", size and "{}x{}".format(*parse_size(size)), f"{spec.width}x{spec.height}"),
         ("darknet", darknet, spec.darknet),
         ("runtime", None if runtime == "auto" else runtime, built.runtime),

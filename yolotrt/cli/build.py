@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import logging
+import os
 from argparse import ArgumentParser, Namespace
 
 from yolotrt.cli.options import add_model_options, add_runtime_options, model_from
 from yolotrt.detector import check_batch
+from yolotrt.errors import YoloTrtError
 from yolotrt.files import refuse_overwriting
 from yolotrt.loading import choose_precision
 from yolotrt.runtimes import choose_runtime
@@ -19,6 +21,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", metavar="FILE", help="also write a file to give as --model"
     )
+    parser.add_argument(
+        "--save-calibration", metavar="FILE.json", help="write a file to give as --calibration"
+    )
     add_model_options(parser)
     add_runtime_options(parser)
 
@@ -27,9 +32,21 @@ def run(args: Namespace) -> int:
     check_batch(args.batch)
     kind = choose_runtime(args.runtime, args.device, to_run=False)
     model = model_from(args)
-    if args.output:
-        refuse_overwriting(args.output, model.cfg, model.weights, args.names, args.calibration)
-    precision = choose_precision(model, args.precision, args.calibration, "auto", args.device)
+    outputs = [path for path in (args.output, args.save_calibration) if path]
+    for output in outputs:
+        refuse_overwriting(output, model.cfg, model.weights, args.names, args.calibration)
+    if len(set(map(os.path.realpath, outputs))) < len(outputs):
+        raise YoloTrtError(f"{args.output}: is also --save-calibration; give each its own file")
+    gate_on = "cpu" if kind.name == "cpu" else "auto"  # TensorRT-RTX can build without a GPU
+    precision = choose_precision(
+        model,
+        args.precision,
+        args.calibration,
+        gate_on,
+        args.device,
+        args.budget,
+        args.save_calibration,
+    )
     parts: dict[str, bytes] = {}
     for batch in sorted({1, args.batch or 1}):
         parts |= kind.compile(model, precision, args.device, batch)

@@ -14,7 +14,8 @@ from yolotrt.detector import Detector
 from yolotrt.runtimes import RUNTIMES
 
 _MODEL = ("model", "weights", "names", "size", "darknet")
-_RUN = ("runtime", "precision", "device", "calibration", "batch", "conf", "iou", "classes")
+_PRECISION = ("precision", "calibration", "budget")
+_RUN = ("runtime", *_PRECISION, "device", "batch", "conf", "iou", "classes")
 
 log = logging.getLogger("yolotrt")
 
@@ -40,6 +41,12 @@ def add_precision_options(parser: ArgumentParser) -> None:
         "--calibration",
         metavar="PICTURES",
         help="for int8: a folder, glob or list of pictures, or a saved calibration file",
+    )
+    add(
+        "--budget",
+        type=float,
+        metavar="POINTS",
+        help="the AP50 that int8 may lose against fp32 on held-out pictures (default: 1)",
     )
 
 

@@ -1,0 +1,116 @@
+"""INT8's scales: calibrated on pictures, passed by the accuracy gate, and cached."""
+
+from __future__ import annotations
+
+import functools
+import logging
+import os
+from collections.abc import Callable
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+from yolotrt.darknet.model import Model
+from yolotrt.darknet.precision import Scales
+from yolotrt.errors import YoloTrtError
+from yolotrt.files import PathLike
+from yolotrt.quantization.calibration import Calibration, identity, is_saved
+from yolotrt.quantization.pictures import Views, sample, split
+from yolotrt.runtimes import cache, choose_runtime
+
+if TYPE_CHECKING:
+    from yolotrt.quantization.gate import Gate
+
+__all__ = ["Calibration", "calibrate", "find_scales"]
+
+DEFAULT_BUDGET = 1.0
+METHOD_VERSION = 1
+"""Raise it with every change to the split, the ranges, the gate or the placement of Q/DQ."""
+
+_PART = "calibration.json"
+_FEW_PICTURES = 50
+
+log = logging.getLogger("yolotrt")
+
+
+def find_scales(
+    model: Model,
+    calibration: Any,
+    runtime: str = "auto",
+    device: int = 0,
+    budget: float | None = None,
+    save_to: PathLike | None = None,
+) -> Scales:
+    """The scales of `calibrate`, after writing its file to `save_to`."""
+    if save_to is not None and not os.fspath(save_to).lower().endswith(".json"):
+        raise YoloTrtError(f"{save_to}: a calibration is JSON; give a name that ends in .json")
+    found = calibrate(model, calibration, runtime, device, budget)
+    if save_to is not None:
+        found.save(save_to)
+        log.info("Wrote the calibration to %s", save_to)
+    return found.scales
+
+
+def calibrate(
+    model: Model, given: Any, runtime: str = "auto", device: int = 0, budget: float | None = None
+) -> Calibration:
+    """From pictures, a calibration that loses at most `budget` points of AP50 on this runtime.
+
+    `given` may also be a saved calibration, which is taken at its word.
+    """
+    if budget is not None and not (isinstance(budget, float | Real) and 0 <= budget <= 100):
+        raise YoloTrtError(f"budget is {budget!r}; give points of AP50 from 0 to 100, such as 1")
+    if is_saved(given):
+        found = Calibration.read(given, model)
+        if budget is not None and found.gate.loss > budget:
+            raise YoloTrtError(
+                f"{given}: lost {found.gate.loss:g} points of AP50, over the budget of {budget:g};"
+                " give --calibration PICTURES, or leave --budget out"
+            )
+    else:
+        budget = DEFAULT_BUDGET if budget is None else float(budget)
+        found = _from_pictures(model, given, runtime, device, budget)
+    log.info("%s", found)
+    return found
+
+
+def _from_pictures(
+    model: Model, given: Any, runtime: str, device: int, budget: float
+) -> Calibration:
+    """The CPU's search is cached by itself, so that every GPU and TensorRT starts from it."""
+    kind, pictures = choose_runtime(runtime, device), sample(given)
+
+    @functools.cache
+    def prepared() -> tuple[Gate, Views]:
+        from yolotrt.quantization.gate import Gate
+
+        calibrating, held_out = split(pictures, model.spec.channels == 1)
+        counts = len(calibrating.pictures), len(held_out.pictures)
+        log.info("INT8: %d pictures calibrate and %d are held out. This happens once.", *counts)
+        gate = Gate(model, calibrating, held_out, budget)
+        if sum(counts) < _FEW_PICTURES:
+            log.warning("%d pictures give INT8 only a rough check; 200 are better", sum(counts))
+        return gate, calibrating
+
+    def search() -> Calibration:
+        from yolotrt.quantization.ranges import measure_ranges
+
+        gate, calibrating = prepared()
+        return gate.check(Scales(measure_ranges(model, calibrating)))
+
+    key = {"pictures": list(pictures), "budget": budget, "method": METHOD_VERSION}
+    found = _cached(model, key, "cpu", search)
+    if kind.name == "cpu":
+        return found
+    key |= {"searched": found.to_json(), **kind.target(device)}
+    return _cached(
+        model, key, kind.name, lambda: prepared()[0].check(found.scales, kind.name, device)
+    )
+
+
+def _cached(
+    model: Model, key: cache.Key, runtime: str, make: Callable[[], Calibration]
+) -> Calibration:
+    label = f"{model.spec}, int8 calibration checked on {runtime}"
+    key = {"kind": "calibration", "runtime": runtime, **identity(model), **key}
+    parts = cache.cached(key, label, lambda: {_PART: make().to_json().encode()})
+    return Calibration.parse(parts[_PART].decode(), label, model)

@@ -1,0 +1,97 @@
+"""The accuracy gate: keeps the most sensitive layers in FP16 until INT8 is within its budget."""
+
+from __future__ import annotations
+
+import logging
+import math
+from dataclasses import replace
+from functools import cache
+
+from yolotrt.darknet.model import Model
+from yolotrt.darknet.precision import Precision, Scales
+from yolotrt.errors import YoloTrtError
+from yolotrt.export.int8 import quantizable
+from yolotrt.quantization.calibration import Calibration, Verdict, identity
+from yolotrt.quantization.pictures import Views
+from yolotrt.quantization.scoring import above, ap50_loss, detect
+from yolotrt.quantization.sensitivity import rank
+
+MIN_LABELS = 20
+
+_FIRST_REBUILD = 1 / 8
+"""The least share of the layers that is worth another engine."""
+
+log = logging.getLogger("yolotrt")
+
+
+class Gate:
+    """Layers are ranked on the calibrating views. Those held out only decide how many to keep."""
+
+    def __init__(self, model: Model, calibrating: Views, held_out: Views, budget: float) -> None:
+        self._model, self._budget = model, budget
+        self._calibrating, self._held_out = calibrating, held_out
+        conf = model.variant.conf
+        self._labels = above(detect(model, Precision(), held_out.shown("Labelling"), conf), conf)
+        self._count = sum(map(len, self._labels))
+        if self._count < MIN_LABELS:
+            raise YoloTrtError(
+                f"int8 cannot be checked: in fp32, {model.name} finds {self._count} objects in"
+                f" {len(held_out)} views of the {len(held_out.pictures)} held-out pictures, and"
+                f" {MIN_LABELS} are needed; give --calibration pictures of what it detects"
+            )
+
+    def loss(self, scales: Scales, runtime: str = "cpu", device: int = 0) -> float:
+        """AP50 sees only the order of scores, so one that falls to half the threshold is a miss."""
+        model, views = self._model, self._held_out.shown("Checking")
+        precision, conf = Precision("int8", scales), model.variant.conf / 2
+        found = detect(model, precision, views, conf, runtime=runtime, device=device)
+        loss = ap50_loss(found, self._labels)
+        log.info("  %d kept in FP16: %.2f points lost on %s", len(scales.kept), loss, runtime)
+        return loss
+
+    def check(self, scales: Scales, runtime: str = "cpu", device: int = 0) -> Calibration:
+        """`scales`, with as many more layers kept as it takes to pass on this runtime."""
+        loss = self.loss(scales, runtime, device)
+        if loss > self._budget:
+            scales, loss = self._keep_more(scales, loss, runtime, device)
+        verdict = Verdict(
+            runtime=runtime,
+            budget=self._budget,
+            loss=math.floor(loss * 1000) / 1000,
+            calibrated_on=len(self._calibrating.pictures),
+            held_out=len(self._held_out.pictures),
+            views=len(self._held_out),
+            labels=self._count,
+        )
+        return Calibration(identity(self._model), scales, verdict)
+
+    def _keep_more(
+        self, scales: Scales, loss: float, runtime: str, device: int
+    ) -> tuple[Scales, float]:
+        order = []
+        if set(quantizable(self._model.network)) - scales.kept:
+            log.info("That is over the budget of %g; ranking the layers", self._budget)
+            ranked = rank(self._model, scales.ranges, self._calibrating)
+            order = [layer for layer in ranked if layer not in scales.kept]
+
+        @cache
+        def trial(count: int) -> tuple[Scales, float]:
+            more = replace(scales, kept=scales.kept.union(order[:count]))
+            return more, self.loss(more, runtime, device) if count else loss
+
+        cheap = runtime == "cpu"
+        failing, count = 0, min(1, len(order)) if cheap else math.ceil(len(order) * _FIRST_REBUILD)
+        while (last := trial(count)[1]) > self._budget:
+            if count == len(order):
+                raise YoloTrtError(
+                    f"{self._model.name} loses {last:.2f} points of AP50 on {runtime} even with no"
+                    f" layer in INT8, over the budget of {self._budget:g}; use --precision fp32,"
+                    " more pictures or a larger --budget"
+                )
+            failing, count = count, min(2 * count, len(order))
+        while cheap and count - failing > 1:
+            middle = (failing + count) // 2
+            failing, count = (
+                (middle, count) if trial(middle)[1] > self._budget else (failing, middle)
+            )
+        return trial(count)
