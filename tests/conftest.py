@@ -1,7 +1,11 @@
 import os
+import shutil
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from tests.support import RESIDUAL
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -43,3 +47,14 @@ def tiny_weights():
     from tests.weights import ensure
 
     return ensure()
+
+
+@pytest.fixture(scope="session")
+def residual(tmp_path_factory):
+    """A small cfg with its weights beside it, for which `tests.support.RESIDUAL` is the golden."""
+    from yolotrt.darknet.network import read_cfg
+    from yolotrt.regression.seeded import write_weights
+
+    cfg = Path(shutil.copy(RESIDUAL.with_suffix(".cfg"), tmp_path_factory.mktemp("residual")))
+    write_weights(read_cfg(cfg), cfg.with_suffix(".weights"), 0, "pjreddie")
+    return cfg

@@ -11,6 +11,7 @@ ROOT = Path(__file__).resolve().parent.parent
 DOG = ROOT / "samples" / "dog.jpg"
 DATA = Path(os.environ.get("DARKNET_TEST_DATA", ROOT.parent / "shared" / "darknet"))
 PHOTOGRAPHS = ("dog", "eagle", "giraffe", "horses", "kite", "person", "scream")
+RESIDUAL = ROOT / "yolotrt" / "regression" / "selftest" / "residual.json"
 
 
 def _first(what, *places):
@@ -50,3 +51,22 @@ def yolotrt(*arguments, env=(), text=True, **options):
         check=False,
         **options,
     )
+
+
+def golden_cases(path=RESIDUAL):
+    """Each picture of a golden file as pixels, with the detections that Darknet gave for it."""
+    from yolotrt.regression.golden import read_golden
+    from yolotrt.vision.pictures import read_picture
+
+    return [(read_picture(p.path), p.detections) for p in read_golden(path).pictures]
+
+
+def assert_same(expected, found, conf=0.1, **tolerance):
+    """Paired one to one within the parity tolerances, or within those given."""
+    from yolotrt.regression.golden import Tolerance
+    from yolotrt.regression.matching import Selection, match
+
+    result = match(expected, found, Tolerance(**tolerance), Selection(conf, 0.45))
+    assert (found.width, found.height) == (expected.width, expected.height)
+    assert result.matched, "nothing to compare"
+    assert result.passed, "\n".join(map(str, result.differences))

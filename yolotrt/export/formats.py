@@ -15,6 +15,7 @@ from yolotrt.export.int8 import place
 from yolotrt.export.ops import declare
 
 _HALF_MAX = float(np.finfo(np.float16).max)
+_HALF_LEAST = float(np.finfo(np.float16).smallest_normal)
 _HEADROOM = 8
 """How far a real picture may drive a layer beyond what the probes did."""
 
@@ -28,13 +29,13 @@ def choose_formats(network: Network, parameters: Parameters, precision: Precisio
     wide = _overflowing(network, parameters) - int8
     if wide:
         listed = ", ".join(map(str, sorted(wide)))
-        log.warning("These layers would overflow FP16, and stay in float32: %s", listed)
+        log.warning("These layers do not fit FP16, and stay in float32: %s", listed)
     narrow = {layer.index for layer in network.layers if not isinstance(layer, Head)}
     return Formats(narrow - wide - int8, int8, steps)
 
 
 def _overflowing(network: Network, parameters: Parameters) -> set[int]:
-    """The layers whose weights, or values on a probe, are too large for FP16, and their readers."""
+    """The layers with weights, or values on a probe, outside FP16's range, and their readers."""
     import onnxruntime
 
     model = build_graph(network, parameters, Formats(), [head.index for head in network.heads])
@@ -62,7 +63,7 @@ def _overflowing(network: Network, parameters: Parameters) -> set[int]:
     large = {
         _layer(node.name)
         for node, peak in zip(watched, peaks, strict=True)
-        if not peak < _HALF_MAX / _HEADROOM
+        if not _HALF_LEAST * _HEADROOM < peak < _HALF_MAX / _HEADROOM and peak != 0
     }
     for layer in network.layers:
         if large.intersection(layer.sources):

@@ -35,6 +35,8 @@ class Runtime(ABC):
     """Runs one model on pictures, from any number of threads."""
 
     name: ClassVar[str]
+    stage_names: ClassVar[tuple[str, str]]
+    """What `stage` and `run` spend their time on."""
 
     @staticmethod
     @abstractmethod
@@ -72,6 +74,10 @@ class Runtime(ABC):
     def depth(self, batch: int) -> int:
         """How many runs are worth having under way at once."""
         return 1
+
+    def memory(self) -> dict[str, int]:
+        """Bytes in use on each device other than the host."""
+        return {}
 
     @abstractmethod
     def close(self) -> None: ...

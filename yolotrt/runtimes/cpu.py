@@ -58,6 +58,7 @@ def _export(model: Model, precision: Precision, outputs: Sequence[int] | None = 
 
 class CpuRuntime(Runtime):
     name = "cpu"
+    stage_names = ("letterbox", "network")
 
     @staticmethod
     def target(device: int) -> dict[str, str]:

@@ -71,7 +71,8 @@ def engine_parts(
 
     def make() -> Parts:
         job, details = prepare(model, precision, batch, every_layer=every_layer)
-        plan = build_plan(job._replace(device=device), label, len(model.network.layers))
+        shapes = {"size": key["size"], "batch": batch}
+        plan = build_plan(job._replace(device=device), label, len(model.network.layers), shapes)
         return {plan_name(batch): plan, DETAILS: json.dumps(details).encode()}
 
     return cache.cached(key, label, make)
@@ -133,14 +134,15 @@ def prepare(
     return job, details
 
 
-def build_plan(job: Job, label: str, layers: int) -> bytes:
-    """Build in a process of its own, reusing and extending this GPU's timing cache."""
+def build_plan(job: Job, label: str, layers: int, shapes: cache.Key) -> bytes:
+    """Build in a process of its own, reusing and extending the timing cache for these shapes."""
     from tqdm import tqdm
 
     key = {
         "kind": "timings",
         "level": versions.optimization_level(),
         "precision": job.precision,
+        **shapes,
         **target(job.device),
     }
     job = job._replace(timings=(cache.load(key) or {}).get("timings", b""))

@@ -64,6 +64,7 @@ class Lanes(Pool[Lane]):
 
 class TensorRtRuntime(Runtime):
     name = "tensorrt"
+    stage_names = ("upload", "letterbox and network")
     target = staticmethod(building.target)
     compile = staticmethod(engine_parts)
 
@@ -152,6 +153,11 @@ class TensorRtRuntime(Runtime):
                 return work(lane)
             finally:
                 lanes.give(lane)
+
+    def memory(self) -> dict[str, int]:
+        with self._context:
+            _, free, total = driver.cuMemGetInfo()
+        return {"GPU": total - free}
 
     def close(self) -> None:
         self._context.close()

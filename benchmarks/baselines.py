@@ -1,0 +1,77 @@
+"""What users have without yolotrt: a plain ONNX export's engine, and the usual code round it."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+
+import cv2
+import numpy as np
+from cuda.bindings import driver
+
+from yolotrt import Detections
+from yolotrt.darknet.model import Model
+from yolotrt.export import export_onnx
+from yolotrt.runtimes import cache
+from yolotrt.runtimes.tensorrt import building, versions
+from yolotrt.runtimes.tensorrt.builder import Job
+from yolotrt.runtimes.tensorrt.cuda import Context, HostMemory, check
+from yolotrt.runtimes.tensorrt.engine import Engine, Execution
+from yolotrt.vision.postprocess import Postprocessor
+
+
+def plain_plan(model: Model, precision: str, batch: int) -> bytes:
+    shapes = {"size": (model.spec.width, model.spec.height), "batch": batch}
+    label = f"plain {model.spec}, {precision}, batch {batch}"
+
+    def make() -> dict[str, bytes]:
+        job = Job(
+            export_onnx(model, batch=batch, precision=precision).SerializeToString(), precision
+        )
+        return {"plan": building.build_plan(job, label, len(model.network.layers), shapes)}
+
+    key = {"kind": "plain", "label": label, "weights": model.weights_sha256, **building.target(0)}
+    return cache.cached({**key, "level": versions.optimization_level()}, label, make)["plan"]
+
+
+class Plain(ExitStack):
+    """The plain engine, replayed as a CUDA graph, which is its best case."""
+
+    def __init__(self, model: Model, precision: str, batch: int = 1) -> None:
+        super().__init__()
+        plan, context = plain_plan(model, precision, batch), Context(0)
+        self.callback(context.close)
+        self.enter_context(context)
+        engine = Engine(context, plan)
+        self._run = run = Execution(engine)
+        self._graph = run.capture(run.enqueue)
+        self._host = {
+            name: HostMemory(context, b.nbytes).bytes.view(np.float32).reshape(b.shape)
+            for name, b in engine.bindings.items()
+        }
+        self._spec, self._postprocess = model.spec, Postprocessor(model.spec)
+
+    def fill(self, pictures: list[np.ndarray]) -> None:
+        """Resize on the host, into pinned floats, and upload them."""
+        for slot, tensor in enumerate(host := self._host["input"]):
+            resized = cv2.resize(
+                pictures[slot % len(pictures)], (self._spec.width, self._spec.height)
+            )
+            np.multiply(resized.transpose(2, 0, 1)[::-1], np.float32(1 / 255), out=tensor)
+        address = self._run.memory["input"].address
+        check(driver.cuMemcpyHtoDAsync(address, host, host.nbytes, self._run.stream))
+
+    def bare(self, _: object = None) -> None:
+        """The engine alone, with no copy before or after."""
+        check(driver.cuGraphLaunch(self._graph, self._run.stream))
+        self._run.wait()
+
+    def conventional(self, picture: np.ndarray, conf: float = 0.5) -> Detections:
+        """It is given yolotrt's own vectorised decoding and NMS."""
+        self.fill([picture])
+        run, heads = self._run, {k: v for k, v in self._host.items() if k != "input"}
+        check(driver.cuGraphLaunch(self._graph, run.stream))
+        for name, head in heads.items():
+            check(driver.cuMemcpyDtoHAsync(head, run.memory[name].address, head.nbytes, run.stream))
+        run.wait()
+        outputs = [heads[f"layer{head.layer}"][0] for head in self._spec.heads]
+        return self._postprocess.from_heads(outputs, picture.shape[1::-1], conf, 0.45)

@@ -1,0 +1,95 @@
+"""Real engines and kernels, built with TensorRT-RTX and NVRTC, which need no GPU."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from tests.support import DOG, yolotrt
+from yolotrt import YoloTrtError
+from yolotrt.darknet.catalog import BUILT_IN
+from yolotrt.darknet.model import load_model
+from yolotrt.darknet.network import read_cfg
+from yolotrt.darknet.precision import Precision, Scales
+from yolotrt.regression.seeded import write_weights
+from yolotrt.runtimes import cache
+from yolotrt.runtimes.built import Built
+from yolotrt.runtimes.tensorrt import builder, building, kernels, machine, versions
+from yolotrt.runtimes.tensorrt.stem import Stem
+
+pytestmark = pytest.mark.skipif(
+    machine.tensorrt_package() != "tensorrt_rtx" or bool(machine.find_gpus()),
+    reason="needs the rtx extra and no GPU",
+)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
+@pytest.mark.parametrize("name", ["yolov3", "yolov4-tiny"])
+def test_engines_and_their_kernels_build(name, precision, tmp_path):
+    write_weights(read_cfg(BUILT_IN[name].cfg, 96), tmp_path / "weights", 0, "alexeyab")
+    model = load_model(name, tmp_path / "weights", size=96)
+    scales = Scales(dict.fromkeys(range(len(model.network.layers)), 8.0))
+    chosen = Precision(precision, scales if precision == "int8" else None)
+    job, details = building.prepare(model, chosen, 2)
+    assert len(builder.build(job, print).plan) > model.weights.stat().st_size / 5
+
+    def binding(name, dtype):
+        shape = model.network.shape(int(name.removeprefix("layer")))
+        return kernels.Binding(name, np.dtype(dtype), (2, *shape), name in dict(job.layouts))
+
+    dtype = {"fp32": np.float32, "fp16": np.float16, "int8": np.int8}[precision]
+    heads = [binding(name, np.float32) for name in details["outputs"]]
+    text = kernels.source(model.spec, Stem(**details["stem"]), binding("layer0", dtype), heads)
+    assert kernels.machine_code(text, (8, 6)).startswith(b"\x7fELF")
+
+
+def test_build_writes_an_engine_that_says_where_it_can_run(residual, tmp_path):
+    path = tmp_path / "residual.engine"
+    result = yolotrt("build", "--model", residual, "--runtime=tensorrt", "--batch=4", "-o", path)
+    assert result.returncode == 0, result.stderr
+    built = Built.read(path)
+    assert {"1.plan", "4.plan"} < set(built.parts)
+    assert built.target == {"TensorRT": versions.version()}
+    assert "needs an NVIDIA GPU" in yolotrt("detect", DOG, "--model", path).stderr
+
+
+def test_only_a_change_in_what_an_engine_is_made_from_rebuilds_it(residual, tmp_path, monkeypatch):
+    monkeypatch.setenv("YOLOTRT_CACHE", str(tmp_path / "cache"))
+    cfg = shutil.copytree(residual.parent, tmp_path / "model") / residual.name
+    builds = []
+
+    def build_here(job, *_):
+        builds.append(job)
+        return builder.build(job, print).plan
+
+    def rebuilds(precision="fp32", batch=1, **options):
+        before = len(builds)
+        building.engine_parts(load_model(cfg, **options), Precision(precision), 0, batch)
+        return len(builds) > before
+
+    monkeypatch.setattr(building, "build_plan", build_here)
+    assert rebuilds()
+    cfg = cfg.parent.rename(tmp_path / "moved") / cfg.name
+    assert not rebuilds()
+    (entry,) = cache.entries()
+    entry.path.write_bytes(entry.path.read_bytes()[:-1])
+    assert rebuilds()
+    assert all([rebuilds("fp16"), rebuilds(batch=2), rebuilds(size=64)])
+    assert rebuilds(darknet="pjreddie-gpu")
+    write_weights(read_cfg(cfg), cfg.with_suffix(".weights"), 1, "pjreddie")
+    assert rebuilds()
+    cfg.write_text(cfg.read_text().replace("leaky", "relu"))
+    assert rebuilds()
+    for owner, name, value in [
+        (building, "GRAPH_VERSION", 0),
+        (versions, "version", lambda: "99"),
+        (building, "find_gpus", lambda: ["another GPU"]),
+    ]:
+        monkeypatch.setattr(owner, name, value)
+        assert rebuilds(), name
+    assert not rebuilds()
+
+
+def test_a_failed_build_is_one_line():
+    with pytest.raises(YoloTrtError, match=r"^TensorRT could not build junk: [^\n]+$"):
+        building.build_plan(builder.Job(b"not a graph", "fp32"), "junk", 1, {})
