@@ -20,7 +20,7 @@ ORDER = [
     {"quantization"},
     {"loading"},
     {"detector"},
-    {"distributed"},
+    {"distributed", "timing"},
     {"regression"},
     {"cli"},
     {"__init__", "__main__"},
