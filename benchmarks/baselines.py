@@ -41,7 +41,7 @@ class Plain(ExitStack):
         plan, context = plain_plan(model, precision, batch), Context(0)
         self.callback(context.close)
         self.enter_context(context)
-        engine = Engine(context, plan)
+        engine = Engine(context, plan, {})
         self._run = run = Execution(engine)
         self._graph = run.capture(run.enqueue)
         self._host = {

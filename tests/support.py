@@ -45,7 +45,7 @@ def yolotrt(*arguments, env=(), text=True, **options):
     """Run the command line as a user does."""
     return subprocess.run(
         [sys.executable, "-m", "yolotrt", *map(str, arguments)],
-        env={**os.environ, "PYTHONPATH": str(ROOT), **dict(env)},
+        env={**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path]), **dict(env)},
         capture_output=True,
         text=text,
         check=False,

@@ -19,7 +19,6 @@ SIGNATURES = {
     "Runtime.deserialize_cuda_engine": "uffer",
     "ICudaEngine.get_tensor_name": "index: ",
     "ICudaEngine.get_tensor_shape": "name: str)",
-    "ICudaEngine.get_tensor_format": "name: str)",
     "ICudaEngine.get_tensor_dtype": "name: str)",
     "IExecutionContext.set_tensor_address": "name: str, memory: ",
     "IExecutionContext.execute_async_v3": "stream_handle: ",
@@ -49,6 +48,5 @@ def test_the_calls_take_our_arguments(trt):
         assert arguments in inspect.getdoc(getattr(getattr(trt, owner), method)), name
 
 
-def test_formats_and_types_have_the_names_that_we_look_up(trt):
-    assert {"LINEAR", "HWC8", "CHW32"} <= set(trt.TensorFormat.__members__)
+def test_types_have_the_names_that_we_look_up(trt):
     assert {"FLOAT", "HALF", "INT8"} <= set(trt.DataType.__members__)

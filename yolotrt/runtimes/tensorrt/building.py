@@ -128,6 +128,7 @@ def prepare(
     details = {
         "input": tensor_name(start),
         "outputs": list(map(tensor_name, outputs)),
+        "layouts": layouts,
         "stem": stem._asdict(),
         "peak": peak,
     }

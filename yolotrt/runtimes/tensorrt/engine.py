@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
@@ -32,7 +32,8 @@ def _logger() -> Any:
 
 
 class Engine:
-    def __init__(self, context: Context, plan: bytes) -> None:
+    def __init__(self, context: Context, plan: bytes, layouts: Mapping[str, str]) -> None:
+        """`layouts` are those that the plan was built with."""
         self.context = context
         context.own(self._free)
         self._runtime = versions.library().Runtime(_logger())
@@ -45,11 +46,11 @@ class Engine:
                 " after `yolotrt cache --clear`"
             )
         names = map(self.engine.get_tensor_name, range(self.engine.num_io_tensors))
-        self.bindings = {name: self._binding(name) for name in names}
+        self.bindings = {name: self._binding(name, layouts) for name in names}
 
-    def _binding(self, name: str) -> Binding:
+    def _binding(self, name: str, layouts: Mapping[str, str]) -> Binding:
         batch, channels, height, width = self.engine.get_tensor_shape(name)
-        vector = _VECTORS[self.engine.get_tensor_format(name).name]
+        vector = _VECTORS[layouts.get(name, "LINEAR")]
         dtype = np.dtype(_DTYPES[self.engine.get_tensor_dtype(name).name])
         return Binding(
             name, dtype, (batch, channels + -channels % vector, height, width), vector > 1

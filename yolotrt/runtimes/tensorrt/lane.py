@@ -27,8 +27,8 @@ class Program(Engine):
     """An engine with the kernels that go around it."""
 
     def __init__(self, context: Context, gpu: Gpu, spec: Spec, plan: bytes, details: bytes) -> None:
-        super().__init__(context, plan)
         fields = json.loads(details)
+        super().__init__(context, plan, fields["layouts"])
         self.spec = spec
         self.input = self.bindings[fields["input"]]
         self.outputs = [self.bindings[name] for name in fields["outputs"]]
