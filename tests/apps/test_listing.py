@@ -123,6 +123,13 @@ def test_a_mistyped_url_keeps_its_secret(text):
         assert "hunter2" not in str(caught.value)
 
 
+def test_urls_that_differ_only_in_a_secret_get_names_of_their_own():
+    assert names("rtsp://cam?key=a", "rtsp://cam?key=b") == [
+        "rtsp://cam?key=***",
+        "rtsp://cam?key=***#2",
+    ]
+
+
 def test_darknets_data_set_rules():
     assert (len(COCO_IDS), COCO_IDS[11], COCO_IDS[16], COCO_IDS[79]) == (80, 13, 18, 90)
     files = ("a_b/000139.jpg", "COCO_val2014_000042.jpg", "dog.jpg", "3f9a.jpg")

@@ -1,6 +1,7 @@
 """Recorded sources through the library."""
 
 import os
+import sys
 import threading
 
 import cv2
@@ -116,6 +117,15 @@ def test_a_picture_or_a_video_file_at_a_url_is_read_whole(detector):
     assert "hunter2" not in repr((results, errors))
 
 
+def test_a_finished_playlist_is_read_whole(detector):
+    playlist = b"#EXTM3U\n#EXT-X-TARGETDURATION:3\n#EXTINF:3,\n0.ts\n#EXT-X-ENDLIST\n"
+    with Camera([], {"/v.m3u8": playlist, "/0.ts": video("0.ts", 30).read_bytes()}) as server:
+        results = detector.scan(f"http://{server.address}/v.m3u8", reconnect=0)
+        assert [(frame.index, frame.live) for frame, _ in results] == [
+            (n, False) for n in range(30)
+        ]
+
+
 def test_a_video_is_not_read_far_ahead_and_leaves_no_thread(detector, monkeypatch):
     reads, read = [], cv2.VideoCapture.read
     monkeypatch.setattr(cv2.VideoCapture, "read", lambda self: reads.append(1) or read(self))
@@ -126,10 +136,14 @@ def test_a_video_is_not_read_far_ahead_and_leaves_no_thread(detector, monkeypatc
     assert 0 < len(reads) < 300
 
 
-def test_progress_shows_only_on_long_work(detector, monkeypatch, capsys):
-    video("v.mp4", 12)
-    assert len(list(detector.scan("v.mp4", progress=True))) == 12
-    assert capsys.readouterr().err == ""
-    monkeypatch.setattr(progress, "_LOG_INTERVAL", 0)
-    assert len(list(detector.scan("v.mp4", scene(), progress=True))) == 13
-    assert "13/13" in capsys.readouterr().err
+@pytest.mark.parametrize("terminal", [False, True])
+def test_progress_shows_only_on_long_work(detector, monkeypatch, capsys, terminal):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    sources = video("v.mp4", 12), scene()
+    for delay in (3600, 0):
+        assert capsys.readouterr().err == ""
+        for name in ("_LOG_INTERVAL", "_TERMINAL_DELAY"):
+            monkeypatch.setattr(progress, name, delay)
+        assert len(list(detector.scan(*sources, progress=True))) == 13
+    shown = capsys.readouterr().err
+    assert ("1/13" in shown, "\r" in shown) == (True, terminal)

@@ -8,6 +8,7 @@ import math
 import os
 import signal
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import islice
@@ -105,6 +106,7 @@ def run(args: argparse.Namespace) -> int:
 
     if "OPENCV_LOG_LEVEL" not in os.environ:  # each fault has a message of ours
         getattr(cv2.utils, "logging", cv2).setLogLevel(0)
+    warnings.filterwarnings("ignore", module="PIL")
     sources = find_sources(args.sources, report)
     if not sources:
         return 1
@@ -117,8 +119,8 @@ def run(args: argparse.Namespace) -> int:
                     frames, live = frames + 1, frame.live
                     for write in writers:
                         write(frame, found)
-        except (KeyboardInterrupt, BrokenPipeError):
-            if live:  # a live source has no other end, so what it gave is complete
+        except BaseException:
+            if live:  # a live source has no end of its own, so what it gave is complete
                 outputs.close()
             raise
         if failures and not frames:
@@ -137,9 +139,8 @@ def _writers(
         inputs.protect(path)
     form: Format
     if args.format == "text":
-        form = Text(
-            headings=[source.name for source in sources] != args.sources[:1] or inputs.open_ended
-        )
+        one_named = [source.name for source in sources] == args.sources and len(sources) == 1
+        form = Text(headings=inputs.open_ended or not one_named)
     else:
         form = _FORMATS[args.format]()
     promptly = not all(source.is_file for source in sources)

@@ -6,8 +6,10 @@ import glob
 import os
 import re
 import stat
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,6 +22,7 @@ from yolotrt.vision.pictures import header_reader
 PICTURE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".avif"),
     *(".jp2", ".ppm", ".pgm", ".pbm", ".pnm", ".gif"),
+    *(".heic", ".heif", ".jxl"),  # not decoded, but refused aloud rather than passed over
 )
 VIDEO_SUFFIXES = (
     *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts"),
@@ -36,11 +39,17 @@ _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1f]|\AYUV4MPEG2 ")
 def find_sources(sources: Any, on_error: OnError = reraise) -> list[Source]:
     """The single sources that one source, or a list of them, stands for, in order."""
     found: list[Source] = []
+    urls: Counter[str] = Counter()
     for source in _flattened(sources):
         try:
             found.extend(_expand(source, on_error))
         except YoloTrtError as error:
             on_error(error)
+    for at, one in enumerate(found):  # URLs that differ only in their secrets stay apart
+        if one.kind == "url":
+            urls[one.name] += 1
+            if urls[one.name] > 1:
+                found[at] = replace(one, name=f"{one.name}#{urls[one.name]}")
     return found
 
 

@@ -8,6 +8,7 @@ import math
 import threading
 import time
 from collections.abc import Generator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from yolotrt.errors import YoloTrtError
@@ -112,11 +113,12 @@ def live_frames(
     changed = threading.Condition()
     readers = [_Reader(source, capture, reconnect, changed) for source, capture in sources]
 
-    def stop() -> None:
+    def stop(patience: float | None = None) -> None:
         for reader in readers:
             reader.stop.set()
-        for reader in readers:
-            reader.join()
+        with suppress(KeyboardInterrupt):
+            for reader in readers:
+                reader.join(patience)
 
     for reader in readers:
         reader.start()
@@ -143,7 +145,8 @@ def live_frames(
                     if reader.dropped:
                         reader.report()
     finally:
-        stop()
-        atexit.unregister(stop)
+        stop(patience=0.5)  # a stalled source must not hold up the outputs
+        if not any(reader.is_alive() for reader in readers):
+            atexit.unregister(stop)
         for reader in readers:
             reader.report()

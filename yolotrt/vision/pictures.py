@@ -58,7 +58,7 @@ def read_picture(picture: Picture, *, grey: bool = False) -> Pixels:
         )
     raise YoloTrtError(
         "a picture is a path, encoded bytes or a BGR uint8 array,"
-        f" not a {type(picture).__name__}; convert it, or pass several to batch() or stream()"
+        f" not {type(picture).__name__}; convert it, or pass several to batch() or stream()"
     )
 
 

@@ -36,10 +36,10 @@ class Inputs:
             return "stdin"
         if os.path.isfile(frame.source):
             return self.relative(frame.source)
-        # Neither the login nor the query of a URL goes into a name.
-        address = frame.source.split("://")[-1].rpartition("@")[2].partition("?")[0]
-        name = re.sub(r"[^\w.-]+", "_", address).strip("._")[-50:] or "stream"
-        return name.replace(".", "_") + time.strftime("_%Y%m%d-%H%M%S") if frame.live else name
+        address = frame.source.split("://")[-1].rpartition("@")[2]
+        if not frame.live:
+            return re.sub(r"[^\w.-]+", "_", address.partition("?")[0]).strip("._")[-50:]
+        return re.sub(r"\W+", "_", address).strip("_")[-50:] + time.strftime("_%Y%m%d-%H%M%S")
 
     @cached_property
     def open_ended(self) -> bool:
