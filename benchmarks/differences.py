@@ -85,6 +85,16 @@ def edited(operator: str, attribute: str, change: Callable[[Any], Any]) -> onnx.
     return graph
 
 
+def on_its_side(path: Path) -> Any:
+    return cv2.rotate(read_picture(path), cv2.ROTATE_90_COUNTERCLOCKWISE)
+
+
+def turned_back(found: Detections) -> Detections:
+    left, top, right, bottom = found.xyxy.T
+    xyxy = np.column_stack([found.height - bottom, left, found.height - top, right])
+    return replace(found, xyxy=xyxy, width=found.height, height=found.width)
+
+
 def best_class(found: Detections) -> Detections:
     return found[np.sort(np.unique(found.xyxy, axis=0, return_index=True)[1])]
 
@@ -97,6 +107,7 @@ def pipelines(stb: Darknet | None) -> dict[str, Pipeline]:
         "None: yolotrt in FP32": {},
         **({"stb_image decodes the JPEG": {"read": stb.decode}} if stb else {}),
         "Picture saved again as JPEG, quality 75": {"read": lambda p: as_jpeg(read_picture(p))},
+        "EXIF rotation by 90° ignored": {"read": on_its_side, "select": turned_back},
         "Values from 0 to 255": {"tensor": lambda x: x * 255},
         "HWC layout": {"tensor": lambda x: x.transpose(1, 2, 0)},
         "BGR order": {"tensor": lambda x: x[::-1]},
@@ -137,7 +148,9 @@ def row(expected: list[Detections], found: list[Detections]) -> str:
             partner = alike[int(overlaps.argmax())]
             shifts.append(abs(partner.confidence[0] - one.confidence[0]))
             corners.append(np.abs(partner.xyxy - one.xyxy).max())
-    moved = f"{np.mean(shifts):.2g} | {max(shifts):.2g} | {max(corners):.2g}" if shifts else "| |"
+    moved = (
+        f"{np.mean(shifts):.2g} | {max(shifts):.2g} | {max(corners):.3g}" if shifts else "- | - | -"
+    )
     shown = sum(int((ours.confidence > SHOWN).sum()) for ours in found)
     return f"{moved} | {lost} | {shown} | {sum(map(len, found)):,}"
 

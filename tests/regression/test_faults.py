@@ -212,6 +212,7 @@ def converted(model, index, pads=None, mode=None, slope=None):
     [
         (1, {"pads": [0, 0, 1, 1]}, "padding", "asymmetric"),
         (6, {"pads": [0, 0, 1, 1]}, "padding", "asymmetric"),
+        (15, {"pads": [1, 0, 1, 2]}, "padding", "asymmetric"),
         (4, {"pads": [2, 2, 0, 0]}, "padding", "asymmetric"),
         (2, {"pads": [0] * 4, "mode": "reflect"}, "padding", "only the border"),
         (4, {"pads": [0] * 4, "mode": "edge"}, "padding", "only the border"),
@@ -286,3 +287,12 @@ def test_a_fault_after_the_network(small, old, new, stage, cause, tmp_path):
     other = YoloTrtSide(load_model(tmp_path / "other.cfg", model.weights))
     assert diagnosis(DOG, YoloTrtSide(model), other) == (stage, [cause])
     assert not verify(golden("alexeyab"), model=tmp_path / "other.cfg", runtime="cpu")
+
+
+def test_a_stretched_inputs_boxes_are_mapped_back_as_stretched(small, tmp_path):
+    model = small["pjreddie"]
+    stretching = load_model(model.cfg, model.weights, darknet="alexeyab")
+    other = dumped(model, DOG, tmp_path, input=pipeline(letterbox=False)(DOG, model.spec))
+    _, theirs = compare(DOG, YoloTrtSide(stretching), other, conf=0.5).outcomes
+    expected = YoloTrtSide(stretching).run(read_picture(DOG), 0.5, 0.45).detections
+    np.testing.assert_allclose(theirs.detections.xyxy, expected.xyxy, atol=0.05)

@@ -59,6 +59,8 @@ def test_an_absent_row_is_excused_only_if_the_network_gave_it():
     expected = [(0, 0.50005, BOX)]
     assert kinds(expected, [], candidates=[(0, 0.49999, BOX)]) == (0, ["borderline"])
     assert kinds(expected, [], candidates=[]) == (0, ["missing"])
+    moved = [(0, 0.50005, shifted(1))]
+    assert kinds(expected, moved, candidates=moved) == (0, ["drifted"])
 
 
 def test_a_tie_is_told_from_a_moved_box():

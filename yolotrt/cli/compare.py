@@ -103,8 +103,8 @@ def _sides(args: argparse.Namespace, stack: ExitStack) -> list[Side]:
             # --precision goes to a runtime that names none, unless it is another's reference.
             against_runtime = not sides and _RUNTIME.fullmatch(words[1][0])
             precision = chosen[2] or ("fp32" if against_runtime else args.precision)
-            calibration = args.calibration if precision == "int8" else None
-            sides.append(YoloTrtSide(model, chosen[1], precision, args.device, calibration))
+            int8 = (args.calibration, args.budget) if precision == "int8" else ()
+            sides.append(YoloTrtSide(model, chosen[1], precision, args.device, *int8))
         elif first.lower().endswith(SUFFIXES) or os.path.isdir(first):
             picture = read_picture(args.picture, grey=model.spec.channels == 1)
             rest = YoloTrtSide(model, args.runtime, device=args.device)

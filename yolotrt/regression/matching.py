@@ -109,7 +109,7 @@ def match(
         among = _Nearest(candidates(), tolerance)
         for row in np.flatnonzero(excusable).tolist():
             excusable[row] = among(expected, row) is not None
-    reasons = _straddlers(sides, (excusable, left[1]), tolerance, selection, bool(candidates))
+    reasons = _straddlers(sides, left, excusable, tolerance, selection, bool(candidates))
     for side, row in reasons:
         left[side][row] = False
 
@@ -151,18 +151,21 @@ class _Nearest:
 
 def _straddlers(
     sides: tuple[Detections, Detections],
-    left: tuple[NDArray[np.bool_], NDArray[np.bool_]],
+    unpaired: tuple[NDArray[np.bool_], NDArray[np.bool_]],
+    excusable: NDArray[np.bool_],
     tolerance: Tolerance,
     selection: Selection,
     ties: bool,
 ) -> dict[tuple[int, int], str]:
     """The reason, by side and row, for each unpaired row that a tolerable error explains."""
     reasons: dict[tuple[int, int], str] = {}
+    left = excusable, unpaired[1]
     rows = [(side, row) for side in (0, 1) for row in np.flatnonzero(left[side]).tolist()]
     for side, row in sorted(rows, key=lambda key: -sides[key[0]].confidence[key[1]]):
         own, other = sides[side], sides[1 - side]
         score, box = float(own.confidence[row]), own.xyxy[row]
-        if abs(score - selection.conf) <= tolerance.score and (ties or not _twin(own, row, other)):
+        at_threshold = abs(score - selection.conf) <= tolerance.score
+        if at_threshold and not _twin(own, row, other, unpaired[1 - side]):
             reasons[side, row] = f"its score straddles conf {selection.conf:g}"
             continue
         if selection.iou >= 1:
@@ -186,9 +189,9 @@ def _straddlers(
     return reasons
 
 
-def _twin(own: Detections, row: int, other: Detections) -> bool:
+def _twin(own: Detections, row: int, other: Detections, unpaired: NDArray[np.bool_]) -> bool:
     """Whether the other side has this object too, so that the row has drifted, not straddled."""
-    same_class = np.flatnonzero(other.class_id == own.class_id[row])
+    same_class = np.flatnonzero(unpaired & (other.class_id == own.class_id[row]))
     return bool((box_iou(own.xyxy[row, None], other.xyxy[same_class]) > 0.9).any())
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from yolotrt import files
 from yolotrt.darknet.layers import Head, Layer
 from yolotrt.errors import YoloTrtError
+from yolotrt.regression.comparison.input_causes import is_letterboxed
 from yolotrt.regression.comparison.sides import Outcome, Side, Tensor, YoloTrtSide
 from yolotrt.vision.pictures import Pixels
 
@@ -47,12 +49,14 @@ class DumpSide(Side):
         return self.pixels
 
     def run(self, pixels: Pixels, conf: float, iou: float) -> Outcome:
-        if self.outputs:
-            return self.rest.finish(self.input, self.outputs, pixels, conf, iou)
-        if self.input is None:
+        layers, spec = self.outputs, self.model.spec
+        if self.input is None and not layers:
             return self.rest.run(pixels, conf, iou)
-        layers = self.rest.layers(self.input) if np.isfinite(self.input).all() else {}
-        return self.rest.finish(self.input, layers, pixels, conf, iou)
+        if self.input is not None and np.isfinite(self.input).all():
+            layers = layers or self.rest.layers(self.input)
+            # The user's pipeline would undo its own way of fitting the picture, not Darknet's.
+            spec = replace(spec, letterbox=is_letterboxed(pixels, spec, self.input))
+        return self.rest.finish(self.input, layers, pixels, conf, iou, spec)
 
     def _place(self, where: str, name: str, array: NDArray[Any], picture: Pixels) -> None:
         network = self.model.network

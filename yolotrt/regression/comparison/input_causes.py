@@ -98,11 +98,9 @@ def explain_input(
         other = reference
     darknet = partial(_darknet_resize, spec)
     guesses = [
-        _fit((*turned, *placed, *laid), source, place, planes, resized)
+        fit
         for turned, source in _sources(path, pixels)
-        for placed, place in _placements(spec, source)
-        for resized in [darknet(source, (place.width, place.height))]
-        for laid, planes in _layouts(other)
+        for fit in _guesses(turned, source, spec, other)
     ]
     # Another interpolation can hide a one-pixel misplacement, so a few guesses go on.
     guesses = sorted(guesses, key=lambda fit: fit.cost)[:3]
@@ -123,6 +121,22 @@ def explain_input(
     elif not causes:
         causes = _last_row(best, np.abs(other - right))
     return causes or [UNKNOWN]
+
+
+def is_letterboxed(pixels: Pixels, spec: Spec, tensor: Tensor) -> bool:
+    """Whether an input holds the picture letterboxed. In doubt, it is as `spec` says."""
+    best = min(_guesses((), pixels, spec, tensor), key=lambda fit: fit.cost)
+    otherwise = any(cause.name in ("stretch", "letterbox") for cause in best.causes)
+    return spec.letterbox != (otherwise and best.residual <= _UNEXPLAINED)
+
+
+def _guesses(
+    causes: tuple[Cause, ...], pixels: Pixels, spec: Spec, tensor: Tensor
+) -> Iterator[_Fit]:
+    for placed, place in _placements(spec, pixels):
+        resized = _darknet_resize(spec, pixels, (place.width, place.height))
+        for laid, planes in _layouts(tensor):
+            yield _fit((*causes, *placed, *laid), pixels, place, planes, resized)
 
 
 def _sources(path: Path, pixels: Pixels) -> Iterator[tuple[tuple[Cause, ...], Pixels]]:

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
 
 from yolotrt.darknet.layers import Head, Layer
+from yolotrt.darknet.model import Model
+from yolotrt.export.graph import Formats, build_graph, tensor_name
 from yolotrt.regression.comparison.causes import Cause
 from yolotrt.regression.comparison.sides import Side, Tensor
 
 FP16_ERROR = 0.01
-"""The relative error that half precision stays under, even after a hundred layers."""
+"""The relative error up to which one layer's is put down to half precision."""
 
 
 def relative_error(reference: Tensor, other: Tensor) -> float:
@@ -27,10 +32,10 @@ def explain_layer(
     layer: Layer,
     sides: tuple[Side, Side],
     outputs: tuple[Tensor, Tensor],
-    tensor: Tensor | None,
+    source: Tensor | None,
     rounding: float,
 ) -> list[Cause]:
-    """`tensor` is the network input, and `rounding` the relative error that needs no cause."""
+    """`source` is the layer's input, and `rounding` the relative error that needs no cause."""
     reference, other = outputs
     if reference.shape != other.shape:
         return [Cause("shape", "the sizes differ: check the layer's stride, padding and filters")]
@@ -39,12 +44,18 @@ def explain_layer(
     if causes := list(_changed_weights(layer, sides)):
         return causes
     error = relative_error(reference, other)
+    if cause := _reduced_precision(sides, outputs, error):
+        return [cause]
     limit = max(rounding, error / 50) * np.abs(reference).max()
     wrong = np.abs(other - reference) > limit
     if _in_border(layer, wrong):
         text = "only the border differs, so the padding does: Darknet pads a convolution with"
         return [Cause("padding", f"{text} zeros on all sides, and a max pool with minus infinity")]
-    if error > FP16_ERROR and tensor is not None and _shifted(layer, sides, outputs, tensor):
+    if (
+        error > FP16_ERROR
+        and source is not None
+        and _shifted(layer, sides[0].model, source, outputs)
+    ):
         text = "its window is one cell off, so the padding is asymmetric, as TensorFlow's SAME is"
         return [Cause("padding", f"{text}: Darknet pads a convolution equally on all sides")]
     if isinstance(layer, Head) and _activated(layer, other):
@@ -56,6 +67,19 @@ def explain_layer(
     return [_everywhere(layer, sides, outputs, error, limit)]
 
 
+def _reduced_precision(
+    sides: tuple[Side, Side], outputs: tuple[Tensor, Tensor], error: float
+) -> Cause | None:
+    precisions = {side.precision for side in sides}
+    if "int8" in precisions:
+        return Cause("int8", "INT8 rounding, to one of 255 steps, and FP16 in the layers kept out")
+    with np.errstate(over="ignore"):
+        halves = any(np.array_equal(output, output.astype(np.float16)) for output in outputs)
+    if error <= FP16_ERROR and ("fp16" in precisions or halves):
+        return Cause("fp16", "FP16 rounding, which keeps 3 digits where FP32 keeps 7")
+    return None
+
+
 def _everywhere(
     layer: Layer,
     sides: tuple[Side, Side],
@@ -64,20 +88,15 @@ def _everywhere(
     limit: float,
 ) -> Cause:
     reference, other = outputs
-    precisions = {side.precision for side in sides}
-    if "int8" in precisions:
-        return Cause("int8", "INT8 rounds each value to one of 255 steps")
-    with np.errstate(over="ignore"):
-        halves = any(np.array_equal(output, output.astype(np.float16)) for output in outputs)
-    if error <= FP16_ERROR and ("fp16" in precisions or halves):
-        return Cause("fp16", "FP16 rounding, which keeps 3 digits where FP32 keeps 7")
     if np.abs(other - reference)[reference > 0].max(initial=0) <= limit and (reference > 0).any():
         return Cause(
             "activation", "only negative values differ: check the activation and its slope"
         )
     first, second = (side.model.variant for side in sides)
     if first.variance_epsilon != second.variance_epsilon and "variance" in layer.arrays():
-        return Cause("epsilon", f"{first.name} and {second.name} use other batch norm epsilons")
+        return Cause(
+            "epsilon", f"{first.name} and {second.name} put different epsilons in batch norm"
+        )
     if error <= FP16_ERROR:
         text = "a small error everywhere: FP16 or TF32 arithmetic, or another batch norm epsilon"
         return Cause("precision", text)
@@ -100,30 +119,32 @@ def _changed_weights(layer: Layer, sides: tuple[Side, Side]) -> Iterator[Cause]:
                 )
 
 
-def _in_border(layer: Layer, wrong: np.typing.NDArray[np.bool_]) -> bool:
+def _in_border(layer: Layer, wrong: NDArray[np.bool_]) -> bool:
     reach = getattr(layer, "size", 3) // 2 * getattr(layer, "dilation", 1)
     interior = wrong[:, reach:-reach, reach:-reach]
     return bool(reach and interior.size and wrong.any() and not interior.any())
 
 
-def _shifted(
-    layer: Layer, sides: tuple[Side, Side], outputs: tuple[Tensor, Tensor], tensor: Tensor
-) -> bool:
-    """Whether one side gives the other's output once the layer's input is moved by one cell.
+def _shifted(layer: Layer, model: Model, source: Tensor, outputs: tuple[Tensor, Tensor]) -> bool:
+    """Whether the layer gives either output when its input is moved by one cell.
 
     That is what uneven padding does. With a stride, no shift of the output would show it.
     """
-    if getattr(layer, "size", 1) < 2 or min(layer.shape[1:]) < 3:
+    if getattr(layer, "size", 1) < 2 or min(layer.shape[1:]) < 3 or source.shape != layer.input:
         return False
-    runner = 1 if sides[0].precision is None else 0
-    cell = round(tensor.shape[2] / layer.input.width)
-    for step in (-cell, cell):
-        moved = sides[runner].layers(np.roll(tensor, (step, step), (1, 2))).get(layer.index)
-        if moved is None:
-            return False
-        before, after = (np.abs(x - outputs[1 - runner]) for x in (outputs[runner], moved))
-        if np.median(after.mean(axis=0)) < np.median(before.mean(axis=0)) / 4:
-            return True
+    start = layer.sources[0]
+    graph = build_graph(model.network, model.parameters, Formats(), [layer.index], start=start)
+    session = onnxruntime.InferenceSession(
+        graph.SerializeToString(), providers=["CPUExecutionProvider"]
+    )
+    apart = np.abs(outputs[0] - outputs[1])[:, 1:-1, 1:-1].mean()
+    for step in itertools.product((-1, 0, 1), repeat=2):
+        if any(step):
+            ((moved,),) = session.run(
+                None, {tensor_name(start): np.roll(source, step, (1, 2))[None]}
+            )
+            if any(np.abs(moved - output)[:, 1:-1, 1:-1].mean() < apart / 4 for output in outputs):
+                return True
     return False
 
 

@@ -102,8 +102,9 @@ def _detections(comparison: Comparison) -> Iterator[str]:
 
 
 def _boxes(found: Detections) -> Iterator[str]:
-    size = max(found.width, found.height) / 38
+    size = max(found.width, found.height) / 34
     labels: list[tuple[float, float, float]] = []
+    texts = []
     for row in found.clip().to_dicts():
         left, top, right, bottom = row["xyxy"]
         paint = "#{:02x}{:02x}{:02x}".format(*colour(row["class_id"])[::-1])
@@ -119,9 +120,9 @@ def _boxes(found: Detections) -> Iterator[str]:
         yield (
             f'<rect x="{left:.1f}" y="{top:.1f}" width="{right - left:.1f}"'
             f' height="{bottom - top:.1f}" stroke="{paint}"/>'
-            f'<text x="{x:.1f}" y="{y:.1f}" font-size="{size:.1f}" fill="{paint}">'
-            f"{_text(label)}</text>"
         )
+        texts.append(f'<text x="{x:.1f}" y="{y:.1f}" font-size="{size:.1f}">{_text(label)}</text>')
+    yield from texts  # last, so that no box crosses a label
 
 
 def _inputs(comparison: Comparison) -> Iterator[str]:

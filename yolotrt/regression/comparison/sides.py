@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from yolotrt.darknet.model import Model
+from yolotrt.darknet.spec import Spec
 from yolotrt.detections import Detections
 from yolotrt.loading import choose_precision
 from yolotrt.regression.darknet import Darknet
@@ -48,10 +49,6 @@ class Side(ABC):
     @abstractmethod
     def run(self, pixels: Pixels, conf: float, iou: float) -> Outcome: ...
 
-    def layers(self, tensor: Tensor) -> dict[int, Tensor]:
-        """The layers' outputs for another network input, if this side can compute them."""
-        return {}
-
 
 class YoloTrtSide(Side):
     def __init__(
@@ -61,9 +58,10 @@ class YoloTrtSide(Side):
         precision: str | None = None,
         device: int = 0,
         calibration: Any = None,
+        budget: float | None = None,
     ) -> None:
         runtime = choose_runtime(runtime, device).name
-        chosen = choose_precision(model, precision, calibration, runtime, device)
+        chosen = choose_precision(model, precision, calibration, runtime, device, budget)
         self.model, self.precision = model, chosen.name
         self.label = f"yolotrt on {runtime}, {chosen.name}"
         self._options = runtime, chosen.name, device, chosen.scales
@@ -82,9 +80,10 @@ class YoloTrtSide(Side):
         pixels: Pixels,
         conf: float,
         iou: float,
+        spec: Spec | None = None,
     ) -> Outcome:
         """Decode and suppress, if all the heads are there and finite."""
-        spec = self.model.spec
+        spec = spec or self.model.spec
         heads = [layers[head.layer] for head in spec.heads if head.layer in layers]
         if len(heads) < len(spec.heads) or not all(np.isfinite(head).all() for head in heads):
             return Outcome(tensor, layers, None, None)
@@ -106,6 +105,3 @@ class DarknetSide(Side):
         run = self.darknet.run(pixels, conf, iou, layers=self.darknet.has_layers)
         candidates = self.darknet.detections((pixels.shape[1], pixels.shape[0]), conf, 1.0)
         return Outcome(run.input, dict(enumerate(run.layers)), candidates, run.detections)
-
-    def layers(self, tensor: Tensor) -> dict[int, Tensor]:
-        return dict(enumerate(self.darknet.run(tensor, 1.0, layers=self.darknet.has_layers).layers))

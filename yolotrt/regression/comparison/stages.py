@@ -190,8 +190,11 @@ def _layers(
         yield from _span(errors[start:position])
         layer = sides[0].model.network.layers[entry.index]
         outputs = outcomes[0].layers[entry.index], outcomes[1].layers[entry.index]
-        tensor = outcomes[0].input if outcomes[0].input is not None else outcomes[1].input
-        causes = explain_layer(layer, sides, outputs, tensor, limit)
+        given = (
+            side.layers.get(entry.index - 1) if entry.index else side.input for side in outcomes
+        )
+        source = next((array for array in given if array is not None), None)
+        causes = explain_layer(layer, sides, outputs, source, limit)
         if entry.index and entry.index - 1 not in outcomes[0].layers.keys() & outcomes[1].layers:
             text = "it may arise in any earlier layer that was not saved, or in the input"
             causes.append(Cause("earlier", text))

@@ -91,7 +91,9 @@ class Darknet:
         with files.reading(cfg) as file, files.reading(weights):
             text = file.read()
         # The first of two equal keys wins, so these override the file's.
-        settings = b"batch=1\nsubdivisions=1\n" + (b"width=%d\nheight=%d\n" % size if size else b"")
+        settings = b"batch=1\nsubdivisions=1\n" + (
+            b"width=%d\nheight=%d\n" % tuple(size) if size else b""
+        )
         text = _NET_LINE.sub(lambda line: line[0] + settings, text, count=1)
         (self._folder / "network.cfg").write_bytes(text)
         self._subject = f"loading {cfg}"
