@@ -35,6 +35,7 @@ class Views:
     pictures: Sequence[Picture]
     each: int = 1
     grey: bool = False
+    seed: int = 0
 
     @classmethod
     def about(cls, wanted: int, pictures: Sequence[Picture], grey: bool = False) -> Views:
@@ -45,7 +46,7 @@ class Views:
         return len(self.pictures) * self.each
 
     def __iter__(self) -> Iterator[Pixels]:
-        chance = random.Random(0)
+        chance = random.Random(self.seed)
         for picture in self.pictures:
             pixels = read_picture(picture, grey=self.grey)
             yield pixels

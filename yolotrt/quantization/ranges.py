@@ -1,9 +1,11 @@
 """The range of each layer's output, from histograms that take one pass and fixed memory.
 
-ONNX Runtime's calibrators hold every layer's output for every picture until they have seen all.
+The bins are logarithmic, so they need no bounds beforehand and the pictures' order plays no part.
 """
 
 from __future__ import annotations
+
+from collections.abc import Iterator
 
 import cv2
 import numpy as np
@@ -13,18 +15,15 @@ from yolotrt.darknet.model import Model
 from yolotrt.darknet.ops import Array
 from yolotrt.errors import YoloTrtError
 from yolotrt.export import export_onnx
-from yolotrt.export.ops import INT8_LIMIT
 from yolotrt.quantization.pictures import Views
 from yolotrt.runtimes.cpu import Session
 from yolotrt.vision.letterbox import network_input
 
 Counts = NDArray[np.float64]
 
-POWER = 3
-"""Of the error that a range minimises. Squares clip too much: large values carry the objects."""
+PERCENTILE = 99.999
 
 _SIGN, _INFINITY = 0x8000, 0x7F80
-_OCTAVE = 128
 MAGNITUDES = (np.arange(_INFINITY, dtype=np.uint32) << 16 | 0x8000).view(np.float32).astype(float)
 """The middle of each bin. A value's bin is the top 16 bits of its float32, less the sign."""
 
@@ -36,13 +35,18 @@ def histogram(values: Array) -> Counts:
     return np.asarray(counts.reshape(2, _SIGN).sum(0, np.float64))
 
 
+def layer_outputs(model: Model, views: Views) -> Iterator[list[Array]]:
+    """For each view in turn, every layer's output in fp32."""
+    graph = export_onnx(model, outputs=range(len(model.network.layers)))
+    session = Session(graph.SerializeToString())
+    return (session(network_input(view, model.spec)) for view in views.shown("Calibrating"))
+
+
 def histograms(model: Model, views: Views) -> Counts:
-    """A row for each layer: how often its fp32 output has each of `MAGNITUDES`."""
-    layers = range(len(model.network.layers))
-    session = Session(export_onnx(model, outputs=layers).SerializeToString())
-    counts = np.zeros((len(layers), _SIGN))
-    for view in views.shown("Calibrating"):
-        for row, output in zip(counts, session(network_input(view, model.spec)), strict=True):
+    """A row for each layer: how often its output has each of `MAGNITUDES`."""
+    counts = np.zeros((len(model.network.layers), _SIGN))
+    for outputs in layer_outputs(model, views):
+        for row, output in zip(counts, outputs, strict=True):
             row += histogram(output)
     if (broken := counts[:, _INFINITY:].any(axis=1)).any():
         raise YoloTrtError(
@@ -52,15 +56,11 @@ def histograms(model: Model, views: Views) -> Counts:
     return counts[:, :_INFINITY]
 
 
-def best_range(counts: Counts, power: int = POWER) -> float:
-    """The range at which rounding and clipping together give the least sum of |error| ** power."""
-    (used,) = counts.nonzero()
-    ranges = MAGNITUDES[max(used[-1] - 4 * _OCTAVE, 0) : used[-1] + 1, None]
-    values, half_step = MAGNITUDES[used], ranges / INT8_LIMIT / 2
-    rounding = np.minimum(half_step**power / (power + 1), values**power)
-    errors = np.where(values > ranges + half_step, (values - ranges) ** power, rounding)
-    return float(f"{ranges[np.argmin(errors @ counts[used]), 0]:.3g}")
+def percentile(counts: Counts, percent: float = PERCENTILE) -> float:
+    """The magnitude that this many in a hundred do not exceed, to three digits."""
+    reached = counts.cumsum()
+    return float(f"{MAGNITUDES[reached.searchsorted(reached[-1] * (percent / 100))]:.3g}")
 
 
 def measure_ranges(model: Model, views: Views) -> dict[int, float]:
-    return dict(enumerate(map(best_range, histograms(model, views))))
+    return dict(enumerate(map(percentile, histograms(model, views))))
