@@ -2,11 +2,9 @@
 
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
-from tests.networks.kinds import CASES, CONF, FOLDER, LAYERS, PICTURES, sample
-from tests.networks.parity import assert_same_layer
+from tests.networks.kinds import CASES, CONF, FOLDER, LAYERS, PICTURES, assert_recorded_layers
 from yolotrt.darknet.activations import ACTIVATIONS
 from yolotrt.darknet.layers import Layer
 from yolotrt.detector import Detector
@@ -20,11 +18,7 @@ def test_each_layer_is_darknets(name, runtime, tmp_path):
     model = LAYERS[name].load(tmp_path)
     found = trace(model, PICTURES[0], runtime)
     assert found.runtime == runtime
-    with np.load(FOLDER / f"{name}.npz") as recorded:
-        expected = zip(model.network.layers, recorded["shapes"], recorded["samples"], strict=True)
-    for layer, shape, values in expected:
-        assert found.layers[layer.index].shape == tuple(shape), layer
-        assert_same_layer(sample(found.layers[layer.index]), values, layer)
+    assert_recorded_layers(name, model, found.layers)
 
 
 @pytest.mark.parametrize("name", CASES)

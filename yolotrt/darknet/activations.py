@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from yolotrt.darknet.cfg import Section
 from yolotrt.darknet.ops import Ops, Tensor
+from yolotrt.darknet.unsupported import refusal
 
 SLOPES = {"linear": 1.0, "relu": 0.0, "leaky": 0.1, "relie": 0.01, "revleaky": 0.1}
 """The activations that are max(x, slope * x)."""
@@ -60,7 +61,7 @@ ACTIVATIONS: dict[str, Callable[[Ops, Tensor], Tensor]] = {
 def read_activation(section: Section, default: str) -> str:
     entry = section.entry("activation")
     if entry and entry.value.startswith("normalize_channels"):
-        raise section.error(f"activation={entry.value} is not supported", "activation")
+        raise section.error(refusal("activation=normalize_channels"), "activation")
     name = section.choice("activation", ACTIVATIONS, default, unknown="relu")
     section.needs("alexeyab", "activation", when=name not in _SHARED)
     return name

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,6 +20,8 @@ from yolotrt.errors import YoloTrtError
 from yolotrt.files import PathLike, sha256
 
 DEFAULT_MODEL = "yolov3"
+
+log = logging.getLogger("yolotrt")
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +83,7 @@ def load_model(
     if names is None:
         names = built_in.names if built_in else _namesake(cfg, ".names")
     labels = class_names(names, network.heads[0].classes)
+    official = built_in.sha256 if built_in and weights is None else None
     if weights is None:
         weights = catalog.fetch_weights(str(model)) if built_in else _namesake(cfg, ".weights")
     if weights is None:
@@ -99,7 +103,14 @@ def load_model(
     check_length(weights, header, network, variant.fork)
     name = str(model) if built_in else cfg.stem
     spec = describe(name, network, variant, labels)
-    return Model(name, cfg, sha256(cfg), weights, stamp, network, variant, spec)
+    loaded = Model(name, cfg, sha256(cfg), weights, stamp, network, variant, spec)
+    if official and loaded.weights_sha256 != official:
+        log.warning(
+            "%s: is not the official file, by its SHA-256; delete it to have that downloaded, or"
+            " name it with --weights",
+            weights,
+        )
+    return loaded
 
 
 def _namesake(cfg: Path, suffix: str) -> Path | None:

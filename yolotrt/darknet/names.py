@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 
-from yolotrt.darknet.cfg import MAX_BYTES, split_lines
+from yolotrt.darknet.cfg import quoted, split_lines
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import PathLike, read_text
+
+MAX_BYTES = 4 << 20
 
 
 def data_file(path: PathLike, key: str) -> Path:
@@ -16,17 +19,17 @@ def data_file(path: PathLike, key: str) -> Path:
     Darknet looks from the working directory. That is usually the .data file's folder or the one
     above it, so those are tried next.
     """
-    for line in split_lines(read_text(path, MAX_BYTES)):
+    for line in split_lines(read_text(path, MAX_BYTES, errors="surrogateescape")):
         name, _, value = line.partition("=")
         if name.strip() == key:
-            value = value.split(" #")[0].strip().replace("\\", "/")
+            value = re.split(r"\s#", value)[0].strip().replace("\\", "/")
             folder = Path(path).absolute().parent
             for candidate in (Path(value), folder / value, folder.parent / value):
                 if os.path.isfile(candidate):
                     return candidate
             raise YoloTrtError(
-                f"{path}: {key} is {value!r}, which is not a file; correct the path, or run from"
-                " the folder in which you run Darknet"
+                f"{path}: {key} is {quoted(value)}, which is not a file; correct the path, or run"
+                " from the folder in which you run Darknet"
             )
     raise YoloTrtError(f"{path}: has no line {key}=FILE; add one")
 

@@ -6,9 +6,11 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 
-from yolotrt.darknet.cfg import Section, read_sections, suggestion
+from yolotrt.darknet import unsupported
+from yolotrt.darknet.cfg import Section, quoted, read_sections, suggestion
 from yolotrt.darknet.layers import INPUT, Earlier, Head, Layer, Shape
 from yolotrt.darknet.training_keys import LAYER_KEYS, NET_KEYS
 from yolotrt.errors import YoloTrtError
@@ -16,6 +18,7 @@ from yolotrt.files import PathLike
 
 MAX_SIDE = 8192
 MAX_PARAMETERS = 500_000_000
+MAX_LINKS = 16_384
 MAX_LAYER_VALUES = 1 << 30
 
 Size = int | str | tuple[int, int]
@@ -29,7 +32,7 @@ class Network:
     forks: Mapping[str, str]
     """For each fork that the network cannot run without: where, and what needs it."""
 
-    @property
+    @cached_property
     def heads(self) -> tuple[Head, ...]:
         return tuple(layer for layer in self.layers if isinstance(layer, Head))
 
@@ -45,7 +48,15 @@ class Network:
         return [layer for layer in self.layers if layer.index in needed]
 
     def readers(self, index: int) -> list[Layer]:
-        return [layer for layer in self.layers if index in layer.sources]
+        return list(self._readers.get(index, ()))
+
+    @cached_property
+    def _readers(self) -> dict[int, list[Layer]]:
+        readers: dict[int, list[Layer]] = {}
+        for layer in self.layers:
+            for source in set(layer.sources):
+                readers.setdefault(source, []).append(layer)
+        return readers
 
 
 def count_parameters(layer: Layer, fork: str = "alexeyab") -> int:
@@ -56,7 +67,7 @@ def parse_size(size: Size) -> tuple[int, int]:
     """Width and height from 608, "608", "544x288" or (544, 288)."""
     if isinstance(size, tuple | list) and all(isinstance(side, Integral) for side in size):
         size = "x".join(map(str, size))
-    match = re.fullmatch(r"([0-9]{1,9})(?:[xX]([0-9]{1,9}))?", str(size).strip())
+    match = re.fullmatch(r"([0-9]{1,9})(?:\s*[xX×]\s*([0-9]{1,9}))?", str(size).strip())
     if not match:
         raise YoloTrtError(f"size {size!r} is not like 608, or 544x288 with the width first")
     width, height = int(match[1]), int(match[2] or match[1])
@@ -71,6 +82,7 @@ def read_cfg(path: PathLike, size: Size | None = None) -> Network:
     sections = read_sections(path)
     if not sections or sections[0].name not in ("net", "network"):
         raise YoloTrtError(f"{path}: does not start with [net]; is it a Darknet cfg?")
+    _check_kinds(sections)
     if sides is None:
         return _assemble(sections, None)
     try:
@@ -78,13 +90,27 @@ def read_cfg(path: PathLike, size: Size | None = None) -> Network:
     except YoloTrtError as error:
         own = _assemble(sections, None)  # raises if the size is not to blame
         stride = max(round(own.input.width / head.shape.width) for head in own.heads) or 1
-        nearest = [max(round(side / stride), 1) * stride for side in sides]
-        if tuple(nearest) == sides:
-            raise
+        width, height = (max(round(side / stride), 1) * stride for side in sides)
+        try:
+            _assemble(sections, (width, height))
+        except YoloTrtError:
+            raise error from None
         raise YoloTrtError(
             f"{path}: its strides do not allow the size {sides[0]}x{sides[1]}; use multiples of"
-            f" {stride}, such as {nearest[0]}x{nearest[1]}"
+            f" {stride}, such as {width}x{height}"
         ) from error
+
+
+def _check_kinds(sections: Sequence[Section]) -> None:
+    for section in sections[1:]:
+        name = section.name
+        if name in unsupported.LAYERS:
+            raise section.error(unsupported.refusal(f"[{name}]", unsupported.LAYERS[name]))
+        if name not in Layer.KINDS:
+            raise section.error(
+                f"unknown layer {quoted(f'[{name}]')};{suggestion(name.lower(), Layer.KINDS)} the"
+                f" kinds are {', '.join(sorted({kind.kind for kind in Layer.KINDS.values()}))}"
+            )
 
 
 def _assemble(sections: Sequence[Section], sides: tuple[int, int] | None) -> Network:
@@ -100,13 +126,20 @@ def _assemble(sections: Sequence[Section], sides: tuple[int, int] | None) -> Net
     layers: list[Layer] = []
     earlier = Earlier(Shape(channels, height, width), layers)
     forks: dict[str, str] = {}
-    parameters = 0
+    parameters = links = 0
     for section in rest:
         section.forks.clear()
         layer = _read_layer(section, earlier)
-        parameters += count_parameters(layer)
-        if parameters > MAX_PARAMETERS:
-            raise section.error(f"this layer passes the limit of {MAX_PARAMETERS:,} parameters")
+        parameters += layer.constants()
+        links += len(layer.sources)
+        for count, limit, noun in (
+            (parameters, MAX_PARAMETERS, "parameters"),
+            (links, MAX_LINKS, "links between layers"),
+        ):
+            if count > limit:
+                raise section.error(
+                    f"here the network passes the limit of {limit:,} {noun}; use a smaller one"
+                )
         layers.append(layer)
         forks = section.forks | forks
     network = Network(earlier.input, tuple(layers), letter_box, forks)
@@ -115,18 +148,13 @@ def _assemble(sections: Sequence[Section], sides: tuple[int, int] | None) -> Net
 
 
 def _read_layer(section: Section, earlier: Earlier) -> Layer:
-    if section.name not in Layer.KINDS:
-        raise section.error(
-            f"the layer {'[' + section.name[:40] + ']'!r} is not supported;"
-            f"{suggestion(section.name.lower(), Layer.KINDS)} the kinds are"
-            f" {', '.join(sorted({kind.kind for kind in Layer.KINDS.values()}))}"
-        )
     section.refuse("dontload", "dontloadscales")
     layer = Layer.KINDS[section.name](section, earlier)
     section.finish(LAYER_KEYS)
     if not 1 <= math.prod(layer.shape) <= MAX_LAYER_VALUES:
         raise section.error(
-            f"this layer's output is {layer.shape}; the limit is 1 to {MAX_LAYER_VALUES:,} values"
+            f"this layer's output is {layer.shape}, and the limit is 1 to {MAX_LAYER_VALUES:,}"
+            " values; use another network size"
         )
     for source in layer.sources:
         if source != INPUT and isinstance(earlier.layers[source], Head):
@@ -142,7 +170,7 @@ def _check_heads(network: Network, sections: Sequence[Section]) -> None:
     if not heads:
         raise YoloTrtError(
             f"{sections[0].path}: has no [yolo], [Gaussian_yolo] or [region] layer, so it is not a"
-            " detection model"
+            " detection model; give the cfg of one"
         )
     first = heads[0]
     for head in heads:
@@ -156,5 +184,5 @@ def _check_heads(network: Network, sections: Sequence[Section]) -> None:
         if head.decoding("alexeyab") != first.decoding("alexeyab"):
             raise section.error(
                 f"this head is of another kind than the one at line {first.line} (section,"
-                " new_coords or softmax), which is not supported"
+                " new_coords or softmax), which is not supported; make them alike"
             )

@@ -18,6 +18,9 @@ from yolotrt.files import PathLike, reading
 
 ALEXEYAB_VERSION = (0, 2, 5)
 
+_LARGEST = 1e16
+"""Up to this, a kernel with its batch norm folded in cannot overflow float32."""
+
 
 @dataclass(frozen=True)
 class Header:
@@ -91,13 +94,21 @@ def read_arrays(path: PathLike, network: Network, fork: str) -> list[dict[str, A
         arrays = {}
         for name, shape in layer.arrays(fork).items():
             array, values = np.split(values, [math.prod(shape)])
-            finite = np.isfinite(array).all()
-            if not finite or (name == "variance" and array.min() < 0):
+            if fault := _fault(name, array):
                 raise YoloTrtError(
-                    f"{path}: layer {layer.index} [{layer.kind}] has"
-                    f" {'negative' if finite else 'NaN or infinite'} values in its {name}; training"
-                    " diverged, or the file is damaged or for another cfg; use an earlier one"
+                    f"{path}: layer {layer.index} [{layer.kind}] has {fault} values in its {name};"
+                    " training diverged, or the file is damaged or for another cfg; use an earlier"
+                    " one"
                 )
             arrays[name] = array.reshape(shape)
         layers.append(arrays)
     return layers
+
+
+def _fault(name: str, array: Array) -> str | None:
+    low, high = float(array.min()), float(array.max())
+    if not math.isfinite(high - low):
+        return "NaN or infinite"
+    if name == "variance":
+        return "negative" if low < 0 else None
+    return "absurdly large" if max(-low, high) > _LARGEST else None

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tests.goldens import FOLDER as GOLDENS
+from tests.networks.parity import assert_same_layer
 from yolotrt.darknet.model import load_model
 from yolotrt.darknet.network import read_cfg
 from yolotrt.regression.seeded import write_weights
@@ -49,3 +50,12 @@ CASES = LAYERS | HEADS
 def sample(output):
     """Values from all over a layer's output. The step is a prime larger than any of them."""
     return output.ravel()[np.arange(SAMPLES) * 1_000_003 % output.size]
+
+
+def assert_recorded_layers(name, model, outputs):
+    """`outputs` are by layer, for the first picture."""
+    with np.load(FOLDER / f"{name}.npz") as recorded:
+        expected = zip(model.network.layers, recorded["shapes"], recorded["samples"], strict=True)
+    for layer, shape, values in expected:
+        assert outputs[layer.index].shape == tuple(shape), layer
+        assert_same_layer(sample(outputs[layer.index]), values, layer)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -59,8 +60,17 @@ class Earlier:
     def references(self, section: Section, key: str) -> tuple[int, ...]:
         listed = section.indexes(key, "layer")
         if not listed:
-            raise section.error(f"[{section.name}] needs {key}=")
-        return tuple(self.resolve(section, key, reference) for reference in listed)
+            raise section.error(f"[{section.name}] has no {key}; add a line such as {key}=-2")
+        indexes = tuple(self.resolve(section, key, reference) for reference in listed)
+        for index in indexes:
+            if self.layers[index].misreported:
+                raise section.error(
+                    f"Darknet takes the antialiased layer {index} at its size before the blur,"
+                    " and so reads scrambled values here; refer to an [empty] placed after it,"
+                    " and train again",
+                    key,
+                )
+        return indexes
 
 
 class Layer(ABC):
@@ -71,6 +81,8 @@ class Layer(ABC):
 
     KINDS: ClassVar[dict[str, type[Layer]]] = {}
     kind: ClassVar[str]
+    misreported = False
+    """Whether Darknet tells any layer but the next another shape than this one's output has."""
 
     def __init_subclass__(cls, names: Sequence[str] = ()) -> None:
         if names:
@@ -93,6 +105,10 @@ class Layer(ABC):
     def arrays(self, fork: str = "alexeyab") -> dict[str, tuple[int, ...]]:
         """The names and shapes of this layer's arrays, in the weights file's order."""
         return {}
+
+    def constants(self) -> int:
+        """How many values this layer adds to an exported graph, shared ones included."""
+        return sum(map(math.prod, self.arrays().values()))
 
     def compute(self, ops: Ops, inputs: Sequence[Tensor], parameters: Parameters) -> Tensor:
         """The output, from those of `sources`."""

@@ -33,7 +33,7 @@ class Convolutional(Layer, names=("convolutional", "conv")):
         if filters % self.groups or self.input.channels % self.groups:
             raise section.error(
                 f"groups={self.groups} must divide both the {self.input.channels} input channels"
-                f" and the {filters} filters",
+                f" and the {filters} filters; correct one of them",
                 "groups",
             )
         dilation = section.integer("dilation", 1, 1, MAX_WINDOW)
@@ -50,7 +50,16 @@ class Convolutional(Layer, names=("convolutional", "conv")):
         self.stride = self.blur.stride_before
         window = self.dilation * (self.size - 1) + 1
         shape = slide(section, self.input, window, 2 * self.padding, self.stride)
+        if self.dilation > 1:
+            undilated = 2 * self.padding // self.dilation
+            if shape != slide(section, self.input, self.size, undilated, self.stride):
+                raise section.error(
+                    "Darknet sizes this layer as if it had no dilation, and scrambles its output;"
+                    " use an odd size with pad=1, and train again",
+                    "dilation",
+                )
         self.shape = self.blur.shape(section, shape._replace(channels=filters))
+        self.misreported = shape[1:] != self.shape[1:]
         self.kernel_shape = (filters, self.input.channels // self.groups, self.size, self.size)
         self.owner: Convolutional = self._read_owner(section, earlier)
 
@@ -64,7 +73,7 @@ class Convolutional(Layer, names=("convolutional", "conv")):
         if not isinstance(other, Convolutional) or other.kernel_shape != self.kernel_shape:
             raise section.error(
                 f"share_index needs a convolution of the same filters, size and input channels,"
-                f" which layer {other.index} is not",
+                f" which layer {other.index} is not; check the number",
                 "share_index",
             )
         return other.owner
@@ -74,6 +83,9 @@ class Convolutional(Layer, names=("convolutional", "conv")):
             return {}
         vectors = ("bias", *_NORM) if self.normalized else ("bias",)
         return {**dict.fromkeys(vectors, self.kernel_shape[:1]), "kernel": self.kernel_shape}
+
+    def constants(self) -> int:
+        return super().constants() if self.owner is self else self.owner.constants()
 
     def folded(self, parameters: Parameters) -> tuple[Array, Array]:
         """The kernel and bias, with batch norm in them."""

@@ -8,6 +8,10 @@ from typing import ClassVar
 from yolotrt.darknet.cfg import Section
 from yolotrt.darknet.layers.base import Earlier, Layer, Shape
 from yolotrt.darknet.spec import HeadKind, HeadSpec
+from yolotrt.darknet.unsupported import refusal
+
+MAX_CLASSES = 100_000
+MAX_ANCHORS = 256
 
 
 class Head(Layer):
@@ -19,15 +23,16 @@ class Head(Layer):
 
     def read_grid(self, section: Section, unit: Shape, *, masked: bool) -> None:
         """Read the classes and the anchors, which are in cells of `unit`."""
-        self.classes = section.integer("classes", 20, 1)
-        total = section.integer("num", 1, 1)
+        self.classes = section.integer("classes", 20, 1, MAX_CLASSES)
+        total = section.integer("num", 1, 1, MAX_ANCHORS)
         listed = section.indexes("mask", "anchor", comment_counts=False) if masked else []
         mask = listed or range(total)
         filters = len(mask) * (self.box_length + 1 + self.classes)
         if filters != self.input.channels:
             raise section.error(
                 f"classes={self.classes} with {len(mask)} anchors needs filters={filters} in the"
-                f" layer before [{section.name}], which has {self.input.channels}",
+                f" layer before [{section.name}], which has {self.input.channels}; set both as in"
+                " training",
                 "classes",
             )
         sizes = section.numbers("anchors") or [0.5] * (2 * total)
@@ -35,11 +40,12 @@ class Head(Layer):
         if not 0 <= min(mask) <= max(mask) < known:
             raise section.error(
                 f"[{section.name}] uses anchors {min(mask)} to {max(mask)}, but num={total} and"
-                f" the {len(sizes)} numbers in anchors give only anchors 0 to {known - 1}",
+                f" the {len(sizes)} numbers in anchors give only {known}; correct mask, num or"
+                " anchors",
                 "mask" if listed else "anchors",
             )
         if min(sizes) < 0:
-            raise section.error("anchors cannot be negative", "anchors")
+            raise section.error("anchors cannot be negative; correct them", "anchors")
         self.anchors = tuple(
             (sizes[2 * i] / unit.width, sizes[2 * i + 1] / unit.height) for i in mask
         )
@@ -59,7 +65,7 @@ class _Anchored(Head):
         section.needs("alexeyab", "scale_x_y", when=self.scale_x_y != 1)
         beta = section.number("beta_nms", 0.6)
         if beta < 0:
-            raise section.error("beta_nms cannot be negative", "beta_nms")
+            raise section.error("beta_nms cannot be negative; the usual is 0.6", "beta_nms")
         betas = {"default": None, "greedynms": 0.6, "diounms": beta, "cornersnms": None}
         self.nms_beta = betas[section.choice("nms_kind", betas, "default", unknown="default")]
 
@@ -90,7 +96,7 @@ class GaussianYolo(_Anchored, names=("Gaussian_yolo",)):
 class Region(Head, names=("region",)):
     def read(self, section: Section, earlier: Earlier) -> None:
         if section.entry("tree"):
-            raise section.error("tree (YOLO9000's class hierarchy) is not supported", "tree")
+            raise section.error(refusal("tree, the class hierarchy of YOLO9000,"), "tree")
         section.refuse("background")
         section.integer("coords", 4, 4, 4)
         section.integer("classfix", 0)  # only -1 acts outside training

@@ -41,7 +41,7 @@ class Route(Layer, names=("route",)):
             if shape.channels % self.groups:
                 raise section.error(
                     f"groups={self.groups} does not divide layer {source}'s {shape.channels}"
-                    " channels",
+                    " channels; correct one of them",
                     "groups",
                 )
         self.widths = [shape.channels // self.groups for shape in shapes]
@@ -151,7 +151,7 @@ class _Product(Layer):
         if self.input != previous:
             raise section.error(
                 f"[{section.name}] of the {self.shape} layer {self.sources[1]} needs a previous"
-                f" layer of {previous}, not {self.input}",
+                f" layer of {previous}, not {self.input}; check the layer number",
                 "from",
             )
 

@@ -61,7 +61,8 @@ class MaxPool(_Pool, names=("maxpool", "max")):
         else:
             section.asked.add("out_channels")
             self.read_window(section, self.blur.stride_before)
-            self.shape = self.blur.shape(section, self.shape)
+            pooled, self.shape = self.shape, self.blur.shape(section, self.shape)
+            self.misreported = pooled != self.shape
 
     def compute(self, ops: Ops, inputs: Sequence[Tensor], parameters: Parameters) -> Tensor:
         channels, height, width = self.shape
@@ -93,7 +94,11 @@ class AvgPool(Layer, names=("avgpool", "avg")):
 
 def _shrunk(section: Section, shape: Shape, stride: int) -> Shape:
     if shape.height % stride or shape.width % stride:
-        raise section.error(f"a stride of {stride} does not divide the {shape} input", "stride")
+        raise section.error(
+            f"a stride of {stride} does not divide the {shape} input; use a network size that the"
+            " strides divide",
+            "stride",
+        )
     return Shape(shape.channels, shape.height // stride, shape.width // stride)
 
 
@@ -141,7 +146,10 @@ class Reorg(_Reorg, names=("reorg",)):
     def read(self, section: Section, earlier: Earlier) -> None:
         super().read(section, earlier)
         if self.input.channels % self.stride**2:
-            raise section.error(f"[reorg] needs channels in multiples of {self.stride**2}")
+            raise section.error(
+                f"[reorg] needs channels in multiples of {self.stride**2}, not"
+                f" {self.input.channels}; correct the filters before it"
+            )
         self.columns = self.input.width
 
 
