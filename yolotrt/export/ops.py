@@ -11,7 +11,6 @@ from numpy.typing import DTypeLike
 from onnx import helper, numpy_helper
 
 from yolotrt.darknet.ops import Array, Pair, Tensor
-from yolotrt.errors import YoloTrtError
 
 OPSETS = range(7, 22)
 DEFAULT_OPSET = 17
@@ -34,8 +33,6 @@ class OnnxOps:
     """Collects nodes into a model. `scope`, `dtype` and `quantized` apply to those added next."""
 
     def __init__(self, opset: int) -> None:
-        if opset not in OPSETS:
-            raise YoloTrtError(f"opset {opset} is not supported; use {OPSETS[0]} to {OPSETS[-1]}")
         self.opset = opset
         self.model = onnx.ModelProto(
             ir_version=max(ir for first, ir in _IR_VERSIONS.items() if first <= opset),

@@ -1,0 +1,64 @@
+import json
+import shutil
+
+import onnx
+import pytest
+
+from tests.support import yolotrt
+from yolotrt.cli.main import main
+
+
+@pytest.fixture
+def files(models, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(models["softmax"].cfg, "m.cfg")
+    shutil.copy(models["softmax"].weights, "m.weights")
+    (tmp_path / "m.names").write_text('猫\n"a" \\ b\ntraffic light\n', "utf-8")
+    return tmp_path
+
+
+def test_export_writes_what_its_options_say(files):
+    options = "--model m.cfg --opset 11 --batch dynamic --size 64x32 --end-to-end -o new/m.onnx"
+    done = yolotrt("export", *options.split(), cwd=files)
+    assert (done.returncode, done.stdout) == (0, "")
+    assert done.stderr == "Wrote new/m.onnx: m 64x32, darknet pjreddie, opset 11, fp32\n"
+    graph = onnx.load(files / "new" / "m.onnx")
+    onnx.checker.check_model(graph, full_check=True)
+    assert graph.opset_import[0].version == 11
+    assert [
+        onnx.helper.printable_value_info(x) for x in (*graph.graph.input, *graph.graph.output)
+    ] == [
+        "%picture[UINT8, batchxheightxwidthx3]",
+        "%boxes[FLOAT, batchx1024x4]",
+        "%scores[FLOAT, batchx1024x3]",
+    ]
+    settings = {entry.key: json.loads(entry.value) for entry in graph.metadata_props}
+    assert settings["names"] == ["猫", '"a" \\ b', "traffic light"]
+    assert (settings["conf"], settings["iou"], settings["nms_beta"]) == (0.5, 0.45, None)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--opset 6", "opset 6 is not supported; use 7 to 21"),
+        ("--opset 22", "opset 22 is not supported; use 7 to 21"),
+        ("--opset 8 --end-to-end", "needs opset 9 or later"),
+        ("--opset 12 --precision int8", "needs opset 13 or later"),
+        ("--precision int8", "give --calibration"),
+        ("--batch 0", "give a number from 1 up, or dynamic"),
+        ("--batch=-1", "give a number from 1 up, or dynamic"),
+        ("--batch many", "give a number from 1 up, or dynamic"),
+        ("--size 0", "the limit is 1 to 8192"),
+        ("-o m.weights", "is one of the inputs"),
+        ("-o m.cfg", "is one of the inputs"),
+        ("-o m.cfg/m.onnx", "cannot be written"),
+        ("-o .", "cannot be written"),
+    ],
+)
+def test_a_bad_option_is_one_line_and_harms_no_file(options, message, files, capsys):
+    (files / "m.onnx").write_bytes(b"earlier")
+    before = {path: path.read_bytes() for path in files.iterdir()}
+    assert main(["export", "--model", "m.cfg", "-o", "m.onnx", *options.split()]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert {path: path.read_bytes() for path in files.iterdir()} == before
