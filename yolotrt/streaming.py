@@ -6,7 +6,7 @@ import operator
 import os
 import queue
 import threading
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -87,8 +87,6 @@ class Stream:
 
     def _feed(self, pictures: Iterable[Any]) -> None:
         ending, stalls = None, 0
-        # A generator may reuse one array, so that is copied before the next is asked for.
-        stable = (str, bytes, os.PathLike) if not isinstance(pictures, Sequence) else object
         try:
             for count, picture in enumerate(pictures):
                 if not self._room.acquire(blocking=False):
@@ -99,7 +97,8 @@ class Stream:
                 # With no length to go by, widen if both source and caller kept waiting for us.
                 if count == LONG and not self._chosen and min(stalls, self._waits) > LONG // 4:
                     self._resize(self._runtime.widen(None))
-                later = isinstance(picture, stable)
+                # A generator may reuse its array, so that is copied before the next is asked for.
+                later = isinstance(picture, str | bytes | os.PathLike)
                 item = (
                     self._decoders.submit(self._stage, picture) if later else self._stage(picture)
                 )
