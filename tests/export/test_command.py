@@ -1,11 +1,14 @@
 import json
+import re
 import shutil
 
 import onnx
 import pytest
 
-from tests.support import yolotrt
+from tests.goldens import FOLDER as GOLDENS
+from tests.support import DOG, ROOT, yolotrt
 from yolotrt.cli.main import main
+from yolotrt.regression.golden import read_golden
 
 
 @pytest.fixture
@@ -62,3 +65,17 @@ def test_a_bad_option_is_one_line_and_harms_no_file(options, message, files, cap
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert {path: path.read_bytes() for path in files.iterdir()} == before
+
+
+def test_the_documented_example_detects_as_darknet_does(
+    tiny_weights, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(DOG, tmp_path)
+    page = (ROOT / "docs" / "export.md").read_text("utf-8")
+    assert main(re.search(r"^yolotrt (export .* --end-to-end) ", page, re.M)[1].split()) == 0
+    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], {})
+    golden = read_golden(GOLDENS / "yolov3-tiny.json").pictures[0].detections
+    rows = golden[golden.confidence > 0.5].to_dicts()
+    printed = [line.partition(" [")[0] for line in capsys.readouterr().out.splitlines()]
+    assert printed == [f"{row['class_name']}: {row['confidence']:.0%}" for row in rows] != []

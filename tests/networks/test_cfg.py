@@ -36,6 +36,7 @@ HARMLESS = {
     "batch of two": ("[net]", "[net]\nbatch=2"),
     "training keys": ("num=4", "num=4\njitter=.3\nrandom=1\nignore_thresh = .7\nmax=200"),
     "stray keys of stock cfgs": ("width=38", "width=38\nmax_epochs=35"),
+    "training keys out of place": ("num=4", "num=4\nflip=0\nmax_batches=6000"),
     "stray key in a layer": ("size=3", "size=3\nbeta1=0.6"),
     "the first duplicate wins": ("width=38", "width=38\nwidth=64"),
     "switches that are off": ("[convolutional]", "[convolutional]\nxnor=0\ndilation=1"),
@@ -107,6 +108,7 @@ def test_a_cfg_may_have_any_name(name, files):
         ("layers=-1,2", "layers=-99", "points before the first layer"),
         ("layers=-1,2", "layers=-1,0", "unequal sizes: layer 50 is 20x16x4 and layer 0 is 38x30x8"),
         ("groups=2", "groups=3", "must divide both the 8 input channels and the 8 filters"),
+        ("width=38", "Width=38", "unknown key 'Width' in .net.; did you mean width"),
         ("channels=3", "channels=4", "pictures have 1 or 3"),
     ],
 )
@@ -217,6 +219,11 @@ def test_a_size_is_width_first(size, sides):
 )
 def test_a_size_that_does_not_fit_is_refused_before_any_download(size, message, files):
     assert message in files.refusal("--model", "yolov3", "--weights", "absent", "--size", size)
+
+
+def test_a_misspelt_classes_is_not_taken_for_the_default(files):
+    files.edit("classes=2", "clases=2")
+    assert "classes=20 (the default, as the key is missing)" in files.refusal()
 
 
 def test_a_fault_of_the_cfg_is_not_blamed_on_the_size(files):

@@ -12,6 +12,7 @@ NAMES = ("traffic light", "猫")
     [
         "traffic light\n猫\n",
         "traffic light\n猫",
+        "traffic light \n猫\t",
         "traffic light\r\n猫\r\n",
         "\ufefftraffic light\r\n猫",
         "traffic light\n猫\n\n \n\t\n",

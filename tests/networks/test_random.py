@@ -1,5 +1,6 @@
 """Random valid networks against a real Darknet, which is kept clear of its own bugs."""
 
+import math
 import random
 
 import numpy as np
@@ -94,7 +95,8 @@ class Draw:
 
     def own(self, layers):
         window = self.keys(size=range(1, 5), stride=(1, 2), padding=range(4)) + self.strides()
-        source = f"from={self.sources(layers, 1)}{self.activation()}"
+        # Unbounded products reach the values at which Darknet's elu and selu give NaN.
+        source = f"from={self.sources(layers, 1)} activation={self.rng.choice(('tanh', 'lhtan'))}"
         channels = self.rng.randint(1, layers[-1].shape.channels)
         return self.rng.choice(
             (
@@ -129,7 +131,9 @@ def random_sections(rng, fork, folder):
             continue
         if np.prod(proposed[-1].shape) < 50_000 and np.prod(proposed[-1].shape[1:]) < 2_000:
             sections, layers = [*sections, section], proposed
-    return sections
+    # AlexeyAB's Darknet has no workspace for a blur unless a convolution needs as much.
+    stride = math.ceil(math.sqrt(2_000 / math.prod(layers[-1].shape[1:])))
+    return [*sections, *HEAD, "route layers=-2", f"upsample stride={stride}", "conv size=3 pad=1"]
 
 
 @pytest.mark.parametrize("fork", ["pjreddie", "alexeyab"])
@@ -140,7 +144,7 @@ def test_a_random_network_matches_darknet(seed, fork, tmp_path):
     rng = random.Random(seed)
     sections = random_sections(rng, fork, tmp_path)
     print(*sections, sep="\n")
-    model = write_model(tmp_path, *sections, *HEAD, fork=fork, seed=seed)
+    model = write_model(tmp_path, *sections, fork=fork, seed=seed)
     size = (rng.randint(30, 90), rng.randint(30, 90), 3)
     picture = np.random.default_rng(seed).integers(0, 256, size, np.uint8)
     assert_matches_darknet(model, picture, conf=0.3, iou=1)

@@ -1,6 +1,7 @@
 """The cfgs that come with the two Darknets, and a trained third-party model."""
 
 import json
+import tempfile
 
 import cv2
 import pytest
@@ -14,6 +15,7 @@ from yolotrt.detector import Detector
 from yolotrt.errors import YoloTrtError
 from yolotrt.regression.golden import detections_from
 from yolotrt.regression.seeded import write_weights
+from yolotrt.runtimes.tensorrt.building import engine_parts
 from yolotrt.runtimes.tensorrt.machine import tensorrt_package
 
 PJREDDIE = """yolov2 yolov2-voc yolov2-tiny yolov2-tiny-voc yolov3 yolov3-voc yolov3-tiny yolov3-spp
@@ -45,17 +47,17 @@ def test_a_stock_cfg_is_read_and_needs_no_other_fork(name):
 
 @pytest.mark.slow
 def test_a_stock_cfg_matches_darknet(model):
-    assert assert_matches_darknet(model, cv2.imread(str(DOG)), conf=0.05, iou=0.45)
+    assert assert_matches_darknet(model, cv2.imread(str(DOG)), conf=0.005, iou=0.45)
 
 
 @pytest.mark.slow
-def test_a_stock_cfg_builds_with_tensorrt_rtx(model):
+def test_a_stock_cfg_builds_with_tensorrt_rtx(model, monkeypatch):
     if tensorrt_package() != "tensorrt_rtx":
         pytest.skip("needs TensorRT-RTX")
-    from yolotrt.runtimes.tensorrt.building import build_plan, prepare
-
-    job, _ = prepare(model, Precision(), 1)
-    assert len(build_plan(job, model.name, len(model.network.layers))) > len(job.graph) / 2
+    with tempfile.TemporaryDirectory() as cache:
+        monkeypatch.setenv("YOLOTRT_CACHE", cache)
+        parts = engine_parts(model, Precision(), device=0, batch=1)
+    assert max(map(len, parts.values())) > model.weights.stat().st_size / 2
 
 
 @pytest.mark.parametrize(

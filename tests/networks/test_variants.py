@@ -55,6 +55,12 @@ def test_a_cfg_is_never_run_as_a_darknet_that_misreads_it(section, darknet, mess
         load(tmp_path, (NET, "conv filters=2", section, *HEAD), darknet=darknet)
 
 
+@pytest.mark.parametrize(("activation", "warnings"), [("logistic", 0), ("linear", 1)])
+def test_new_coords_without_its_sigmoid_is_pointed_out(activation, warnings, tmp_path, caplog):
+    load(tmp_path, (NET, f"conv filters=7 activation={activation}", HEAD[1] + " new_coords=1"))
+    assert sum("model.cfg:8: new_coords=1" in line for line in caplog.messages) == warnings
+
+
 def test_an_unknown_variant_lists_the_choices():
     with pytest.raises(YoloTrtError, match="choose from pjreddie, pjreddie-gpu, alexeyab"):
         load_model(darknet="hank")

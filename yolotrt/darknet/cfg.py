@@ -142,8 +142,8 @@ class Section:
             if key not in self.asked and key not in harmless:
                 hint = suggestion(key.lower(), sorted({*self.asked, *harmless}))
                 raise self.error(
-                    f"unknown key {quoted(key)} in [{self.name}];{hint} Darknet ignores it, so remove it"
-                    " if the model was trained with this line",
+                    f"unknown key {quoted(key)} in [{self.name}];{hint} Darknet ignores it, so"
+                    " remove it if the model was trained with this line",
                     key,
                 )
 
@@ -206,8 +206,7 @@ def read_sections(path: PathLike) -> list[Section]:
             continue
         if len(code) > MAX_LINE:
             raise YoloTrtError(
-                f"{path}:{number}: is over the limit of {MAX_LINE:,} characters a line;"
-                " shorten it"
+                f"{path}:{number}: is over the limit of {MAX_LINE:,} characters a line; shorten it"
             )
         key, equals, value = code.partition("=")
         if code[0] == "[" and code[-1] == "]":

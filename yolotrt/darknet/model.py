@@ -103,6 +103,8 @@ def load_model(
     check_length(weights, header, network, variant.fork)
     name = str(model) if built_in else cfg.stem
     spec = describe(name, network, variant, labels)
+    if spec.kind == "new_coords":
+        _check_logistic(cfg, network)
     loaded = Model(name, cfg, sha256(cfg), weights, stamp, network, variant, spec)
     if official and loaded.weights_sha256 != official:
         log.warning(
@@ -111,6 +113,18 @@ def load_model(
             weights,
         )
     return loaded
+
+
+def _check_logistic(cfg: Path, network: Network) -> None:
+    for head in network.heads:
+        if network.layers[head.index - 1].activation != "logistic":
+            log.warning(
+                "%s:%d: new_coords=1 applies no sigmoid, so as in Darknet, scores and boxes make"
+                " sense only with activation=logistic in the layer before each [yolo]",
+                cfg,
+                head.line,
+            )
+            return
 
 
 def _namesake(cfg: Path, suffix: str) -> Path | None:

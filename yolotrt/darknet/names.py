@@ -35,11 +35,11 @@ def data_file(path: PathLike, key: str) -> Path:
 
 
 def read_names(path: PathLike) -> tuple[str, ...]:
-    """One name a line, with its spaces. Blank lines count, except at the end."""
+    """One name a line, without the spaces after it. Blank lines count, except at the end."""
     if Path(path).suffix.lower() == ".data":
         path = data_file(path, "names")
-    names = split_lines(read_text(path, MAX_BYTES))
-    while names and not names[-1].strip():
+    names = [line.rstrip() for line in split_lines(read_text(path, MAX_BYTES))]
+    while names and not names[-1]:
         names.pop()
     return tuple(names)
 

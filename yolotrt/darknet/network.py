@@ -12,7 +12,7 @@ from numbers import Integral
 from yolotrt.darknet import unsupported
 from yolotrt.darknet.cfg import Section, quoted, read_sections, suggestion
 from yolotrt.darknet.layers import INPUT, Earlier, Head, Layer, Shape
-from yolotrt.darknet.training_keys import LAYER_KEYS, NET_KEYS
+from yolotrt.darknet.training_keys import TRAINING_KEYS
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import PathLike
 
@@ -115,13 +115,12 @@ def _check_kinds(sections: Sequence[Section]) -> None:
 
 def _assemble(sections: Sequence[Section], sides: tuple[int, int] | None) -> Network:
     net, *rest = sections
-    net.asked |= {"width", "height"}
+    net.finish({*TRAINING_KEYS, "width", "height", "channels", "letter_box"})
     width, height = sides or (net.integer(key, 0, 1, MAX_SIDE) for key in ("width", "height"))
     channels = net.integer("channels", 0, 1)
     if channels not in (1, 3):
         raise net.error(f"channels={channels} is not supported; pictures have 1 or 3", "channels")
     letter_box = net.flag("letter_box")
-    net.finish(NET_KEYS)
 
     layers: list[Layer] = []
     earlier = Earlier(Shape(channels, height, width), layers)
@@ -150,7 +149,7 @@ def _assemble(sections: Sequence[Section], sides: tuple[int, int] | None) -> Net
 def _read_layer(section: Section, earlier: Earlier) -> Layer:
     section.refuse("dontload", "dontloadscales")
     layer = Layer.KINDS[section.name](section, earlier)
-    section.finish(LAYER_KEYS)
+    section.finish(TRAINING_KEYS)
     if not 1 <= math.prod(layer.shape) <= MAX_LAYER_VALUES:
         raise section.error(
             f"this layer's output is {layer.shape}, and the limit is 1 to {MAX_LAYER_VALUES:,}"

@@ -7,7 +7,7 @@ _NET = """
     gaussian_noise hue inputs label_smooth_eps learning_rate learning_rate_min loss_scale
     max_batches max_chart_loss max_crop max_epochs max_ratio min_crop min_ratio mixup momentum
     mosaic mosaic_bound notruth num_sigmas_reject_badlabels optimized_memory policy power random
-    resize_step saturation scale scales seq_scales sequential_subdivisions sgdr_cycle sgdr_mult
+    resize_step saturation scale scales seen seq_scales sequential_subdivisions sgdr_cycle sgdr_mult
     show_receptive_field step steps subdivisions time_steps track try_fix_nan unsupervised
     use_cuda_graph weights_reject_freq workspace_size_limit_MB
 """
@@ -22,5 +22,5 @@ _LAYERS = """
     track_ciou_norm track_history_size train_only_bn truth truth_thresh uc_normalizer wait_stream
 """
 
-NET_KEYS = frozenset(_NET.split())
-LAYER_KEYS = frozenset(_LAYERS.split())
+TRAINING_KEYS = frozenset((_NET + _LAYERS).split())
+"""Any section may have them: out of its place, Darknet ignores such a key too."""

@@ -29,10 +29,11 @@ class Head(Layer):
         mask = listed or range(total)
         filters = len(mask) * (self.box_length + 1 + self.classes)
         if filters != self.input.channels:
+            given = "" if section.entry("classes") else " (the default, as the key is missing)"
             raise section.error(
-                f"classes={self.classes} with {len(mask)} anchors needs filters={filters} in the"
-                f" layer before [{section.name}], which has {self.input.channels}; set both as in"
-                " training",
+                f"classes={self.classes}{given} with {len(mask)} anchors needs filters={filters}"
+                f" in the layer before [{section.name}], which has {self.input.channels}; set both"
+                " as in training",
                 "classes",
             )
         sizes = section.numbers("anchors") or [0.5] * (2 * total)
