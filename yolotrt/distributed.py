@@ -27,9 +27,10 @@ _COLUMNS = ("bytes", "image", "path", "item")
 _PICTURES_A_TASK = 256
 _RESULTS_A_BLOCK = 1024
 
+# Ray Data reads this throughout a run, and with statistics on it polls for a Prometheus server.
+_NO_STATISTICS = {"RAY_USAGE_STATS_ENABLED": "0"}
 _LOCAL_CLUSTER = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this keeps Ray on loopback
-    "RAY_USAGE_STATS_ENABLED": "0",
     # Even with its statistics off, Ray asks the cloud providers' metadata addresses over plain
     # HTTP. With a proxy that has no host, those requests fail before they connect.
     "http_proxy": "none://",
@@ -112,28 +113,29 @@ def check_sources(sources: Sequence[Source]) -> None:
 @contextmanager
 def connected(address: str = "local") -> Iterator[None]:
     """Join a cluster, or for `local` start one that only this machine can reach."""
-    local = address == "local"
     ray, _ = _imported("ray"), _imported("ray.data")
-    with ExitStack() as starting:
-        starting.enter_context(patch.dict(os.environ, _LOCAL_CLUSTER if local else {}))
+    data_log = logging.getLogger("ray.data")
+    with patch.dict(os.environ, _NO_STATISTICS), ExitStack() as ending:
+        ending.callback(data_log.setLevel, data_log.level)
+        _start(ray, address)
+        ending.callback(ray.shutdown)
+        data_log.setLevel(logging.CRITICAL)
+        yield
+
+
+def _start(ray: Any, address: str) -> None:
+    local = address == "local"
+    settings = {"include_dashboard": False} if local else {}
+    with patch.dict(os.environ, _LOCAL_CLUSTER if local else {}), ExitStack() as stack:
         os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
         if local:  # Ray read the variable for this when it was imported
-            starting.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
-        settings = {"include_dashboard": False} if local else {}
+            stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
         try:
             ray.init(address, logging_level="ERROR", log_to_driver=False, **settings)
         except (OSError, ValueError, RuntimeError) as error:
             raise YoloTrtError(
                 f"Ray cannot start or join the cluster at {address}: {_last_line(error)}"
             ) from error
-    data_log = logging.getLogger("ray.data")
-    level = data_log.level
-    data_log.setLevel(logging.CRITICAL)
-    try:
-        yield
-    finally:
-        ray.shutdown()
-        data_log.setLevel(level)
 
 
 class _Scanner:

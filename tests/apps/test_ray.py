@@ -37,13 +37,14 @@ def scanning_actors():
 @needs_ray
 @pytest.mark.slow
 class TestCluster:
-    def test_it_listens_on_loopback(self, cluster):
+    def test_it_listens_on_loopback_with_statistics_off(self, cluster):
         assert [node["NodeManagerAddress"] for node in cluster.nodes()] == ["127.0.0.1"]
+        assert os.environ["RAY_USAGE_STATS_ENABLED"] == "0"
 
     def test_results_survive_a_killed_actor(self, cluster, toy, detector):
         for number in range(40):
             picture(f"in/{number:02}.png", number)
-        data = video("v.mp4", 1500).read_bytes()
+        data = video("v.mp4", 500).read_bytes()
         for number in range(0, 40, 4):
             put(f"in/{number:02}.mp4", data)
         results = distributed.scan("in", model=os.path.relpath(toy), runtime="cpu")

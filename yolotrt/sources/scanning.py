@@ -61,7 +61,8 @@ def _scan(
                 while isinstance(frame := feed.waiting.popleft(), YoloTrtError):
                     on_error(frame)
                 if isinstance(found, YoloTrtError):
-                    on_error(YoloTrtError(str(found).replace(ENCODED, frame.source, 1)))
+                    opened = frame.picture if isinstance(frame.picture, str) else ENCODED
+                    on_error(YoloTrtError(str(found).replace(opened, frame.source, 1)))
                 else:
                     yield frame, found
         for error in feed.waiting:
