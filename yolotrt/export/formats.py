@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from dataclasses import replace
 
 import numpy as np
 from onnx import helper, numpy_helper
@@ -25,13 +26,13 @@ log = logging.getLogger("yolotrt")
 def choose_formats(network: Network, parameters: Parameters, precision: Precision) -> Formats:
     if precision.name == "fp32":
         return Formats()
-    int8, steps = place(network, precision.scales) if precision.scales else (set(), {})
-    wide = _overflowing(network, parameters) - int8
+    placed = place(network, precision.scales) if precision.scales else Formats()
+    wide = _overflowing(network, parameters) - placed.int8
     if wide:
         listed = ", ".join(map(str, sorted(wide)))
         log.warning("These layers do not fit FP16, and stay in float32: %s", listed)
     narrow = {layer.index for layer in network.layers if not isinstance(layer, Head)}
-    return Formats(narrow - wide - int8, int8, steps)
+    return replace(placed, half=narrow - wide - placed.int8)
 
 
 def _overflowing(network: Network, parameters: Parameters) -> set[int]:

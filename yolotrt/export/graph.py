@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
@@ -30,6 +31,8 @@ class Formats:
     """These are float32 in the graph, with their inputs and kernels rounded by Q/DQ."""
     steps: Mapping[int, float] = field(default_factory=dict)
     """The layers whose output is rounded to INT8, with the value of one step."""
+    early: Mapping[int, float] = field(default_factory=dict)
+    """The convolutions that are rounded before their activation, likewise."""
 
     def dtype(self, index: int) -> FloatType:
         return np.float16 if index in self.half else np.float32
@@ -61,13 +64,23 @@ class LayerGraph:
         ops.scope, ops.dtype = tensor_name(layer.index), self._formats.dtype(layer.index)
         ops.quantized = layer.index in self._formats.int8
         inputs = [self._read(source, ops.dtype) for source in layer.sources]
-        x = layer.compute(ops, inputs, self._parameters)
+        if step := self._formats.early.get(layer.index):
+            linear = copy.copy(layer)
+            linear.activation = "linear"
+            x = layer.activate(
+                ops, self._round(linear.compute(ops, inputs, self._parameters), step)
+            )
+        else:
+            x = layer.compute(ops, inputs, self._parameters)
         if named and x in inputs:
             x = ops.node("Identity", x)
         if x not in inputs:
             x = ops.graph.node[-1].output[0] = ops.scope
         self._plain[layer.index] = x
         return x
+
+    def _round(self, x: Tensor, step: float) -> Tensor:
+        return self._ops.dequantize(self._ops.quantize(x, step), step)
 
     def _read(self, index: int, dtype: FloatType) -> Tensor:
         """A layer's output as `dtype`. If it is rounded for one reader, it is for all."""
@@ -78,7 +91,7 @@ class LayerGraph:
             else:
                 x = self._plain[index]
                 x = x if dtype is self._formats.dtype(index) else ops.cast(x, dtype)
-                x = ops.dequantize(ops.quantize(x, step), step) if step else x
+                x = self._round(x, step) if step else x
             self._forms[index, dtype] = x
         return self._forms[index, dtype]
 

@@ -1,7 +1,8 @@
 """Where Q/DQ goes, so that TensorRT keeps tensors in INT8 from one convolution to the next.
 
-Every input of an INT8 layer is rounded, the shortcuts' too, so each convolution fuses with its
-activation and writes INT8. Layers that only move values share one step with their sources.
+A 1x1 convolution fuses with its activation. A larger one is rounded before it, because TensorRT's
+fused INT8 kernels for those are slower than FP16; the activation then fuses with any shortcut that
+follows. Layers that only move values share one step with their sources.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ from yolotrt.darknet.layers import (
 )
 from yolotrt.darknet.network import Network
 from yolotrt.darknet.precision import Scales
+from yolotrt.export.graph import Formats
 from yolotrt.export.ops import INT8_LIMIT
 
 
@@ -39,8 +41,18 @@ def _only_moves(layer: Layer) -> bool:
     return isinstance(layer, Route | MaxPool | Dropout)
 
 
-def place(network: Network, scales: Scales) -> tuple[set[int], dict[int, float]]:
-    """The layers that run in INT8, and the step of each output that is rounded for them."""
+def _activates_apart(layer: Layer) -> bool:
+    """These activations about keep positive values, so one step serves before and after."""
+    return (
+        isinstance(layer, Convolutional)
+        and layer.size > 1
+        and layer.activation in ("leaky", "mish", "swish")
+        and not layer.blur.taps
+    )
+
+
+def place(network: Network, scales: Scales) -> Formats:
+    """The layers that run in INT8, and what is rounded for them."""
     layers = set(quantizable(network)) - scales.kept
     rounded: set[int] = set()
     for layer in reversed(network.layers):
@@ -58,4 +70,9 @@ def place(network: Network, scales: Scales) -> tuple[set[int], dict[int, float]]
         for source in layer.sources:
             if len(network.readers(source)) == 1:  # so it can write straight into a route
                 ranges[source] = ranges[layer.index]
-    return layers, {index: max(peak, 1e-6) / INT8_LIMIT for index, peak in ranges.items()}
+    steps = {index: max(peak, 1e-6) / INT8_LIMIT for index, peak in ranges.items()}
+    early = {i: steps[i] for i in layers & rounded if _activates_apart(network.layers[i])}
+    for index in early:
+        if all(isinstance(reader, Shortcut) for reader in network.readers(index)):
+            del steps[index]
+    return Formats(int8=layers, steps=steps, early=early)

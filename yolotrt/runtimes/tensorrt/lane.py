@@ -16,7 +16,7 @@ from yolotrt.runtimes.tensorrt.cuda import Context, DeviceMemory, HostMemory, ch
 from yolotrt.runtimes.tensorrt.engine import Engine, Execution
 from yolotrt.runtimes.tensorrt.machine import Gpu
 from yolotrt.runtimes.tensorrt.stem import Stem
-from yolotrt.runtimes.tensorrt.upload import Headers, Uploader
+from yolotrt.runtimes.tensorrt.upload import Slot
 from yolotrt.vision.postprocess import Picks
 
 _FIRST_CAPACITY = 256
@@ -46,12 +46,11 @@ class Program(Engine):
 class Lane(Execution):
     """All that one run needs. Several lanes of a program can be under way at once."""
 
-    def __init__(self, program: Program, headers: Headers) -> None:
+    def __init__(self, program: Program) -> None:
         super().__init__(program)
         context, self._program, self._spec = program.context, program, program.spec
         self._batch = program.input.shape[0]
-        self.uploader = Uploader(context, headers, self.stream)
-        self.picture = DeviceMemory(context)
+        self.slot, self.pinned = Slot(context), HostMemory(context)
         self._heads = [self.memory[head.name].address for head in program.heads]
         self._record = 1 + self._spec.row_length
         self._picks = HostMemory(context)

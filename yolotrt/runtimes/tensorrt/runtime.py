@@ -7,6 +7,7 @@ import logging
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,10 @@ from yolotrt.errors import YoloTrtError
 from yolotrt.runtimes.base import Compiler, Parts, Runtime, Trace
 from yolotrt.runtimes.tensorrt import building
 from yolotrt.runtimes.tensorrt.building import DETAILS, engine_parts, plan_name
-from yolotrt.runtimes.tensorrt.cuda import Context, DeviceMemory, Pool, check, new_stream
+from yolotrt.runtimes.tensorrt.cuda import Context, Pool, check, new_stream
 from yolotrt.runtimes.tensorrt.lane import Lane, Program
 from yolotrt.runtimes.tensorrt.machine import find_gpus
-from yolotrt.runtimes.tensorrt.upload import Headers, Uploader, read_any
+from yolotrt.runtimes.tensorrt.upload import Slot, Uploader, read_any
 from yolotrt.vision.postprocess import Picks
 
 _NARROW_LANES = 4
@@ -38,27 +39,29 @@ log = logging.getLogger("yolotrt")
 class Staged:
     """A picture on the GPU. Its memory goes back to the pool with it."""
 
-    def __init__(self, pool: Pool[DeviceMemory], size: tuple[int, int]) -> None:
-        self.memory, self.size = pool.take(), size
-        self._give: Callable[[DeviceMemory], None] = pool.give
+    def __init__(self, pool: Pool[Slot], size: tuple[int, int]) -> None:
+        self.slot, self.size = pool.take(), size
+        self._give: Callable[[Slot], None] = pool.give
 
     def __del__(self) -> None:
-        self._give(self.memory)
+        self._give(self.slot)
 
 
 class Lanes(Pool[Lane]):
     """At most `limit` lanes of one program, made as threads need them."""
 
-    def __init__(self, program: Program, headers: Headers, limit: int) -> None:
+    def __init__(self, program: Program, limit: int) -> None:
         lock = threading.Lock()
 
         def make() -> Lane:
             with lock, program.context.all_or_nothing():
-                return Lane(program, headers)
+                return Lane(program)
 
         super().__init__(make)
         self.program = program
-        self.turns = threading.Semaphore(limit)
+        self.turns: SimpleQueue[None] = SimpleQueue()  # a semaphore, at a tenth of the cost
+        for _ in range(limit):
+            self.turns.put(None)
         self.give(make())
 
 
@@ -72,10 +75,10 @@ class TensorRtRuntime(Runtime):
         self._spec, self._gpu, self._more = spec, find_gpus()[device], more
         self._details = parts[DETAILS]
         self._spare = {int(name[:-5]): parts[name] for name in parts if name != DETAILS}
-        self._headers = headers = Headers(spec)
+        self._uploader = Uploader(spec)
         self._context = context = Context(device)
-        self._uploaders = Pool(lambda: Uploader(context, headers, new_stream(context)))
-        self._pictures = Pool(lambda: DeviceMemory(context))
+        self._streams = Pool(lambda: new_stream(context))
+        self._slots = Pool(lambda: Slot(context))
         self._lanes: dict[int, Lanes] = {}
         self._loading = threading.Lock()
         try:
@@ -98,7 +101,7 @@ class TensorRtRuntime(Runtime):
                 )
             with self._context as context, context.all_or_nothing():
                 program = Program(context, self._gpu, self._spec, plan, self._details)
-                self._lanes[batch] = Lanes(program, self._headers, self.depth(batch))
+                self._lanes[batch] = Lanes(program, self.depth(batch))
             self._spare.pop(batch, None)
 
     def widen(self, batch: int | None) -> int:
@@ -123,36 +126,40 @@ class TensorRtRuntime(Runtime):
     def stage(self, picture: Any) -> Staged:
         pixels = read_any(picture, self._spec, self._context)
         with self._context:
-            staged = Staged(self._pictures, (pixels.shape[1], pixels.shape[0]))
-            uploader = self._uploaders.take()
+            staged = Staged(self._slots, (pixels.shape[1], pixels.shape[0]))
+            stream = self._streams.take()
             try:
-                uploader.send(pixels, staged.memory)
-                check(driver.cuStreamSynchronize(uploader.stream))
+                self._uploader.send(pixels, staged.slot, stream)
+                check(driver.cuStreamSynchronize(stream))
             finally:
-                self._uploaders.give(uploader)
+                self._streams.give(stream)
         return staged
 
     def run(self, staged: Sequence[Staged], floor: float, batch: int) -> Picks:
-        addresses, sizes = [s.memory.address for s in staged], [s.size for s in staged]
+        addresses, sizes = [s.slot.address for s in staged], [s.size for s in staged]
         return self._in_lane(batch, lambda lane: lane.run(addresses, sizes, floor))
 
     def run_one(self, picture: Any, floor: float) -> Picks:
         pixels = read_any(picture, self._spec, self._context)
 
         def work(lane: Lane) -> Picks:
-            lane.uploader.send(pixels, lane.picture)
-            return lane.run([lane.picture.address], [(pixels.shape[1], pixels.shape[0])], floor)
+            self._uploader.send(pixels, lane.slot, lane.stream, lane.pinned)
+            return lane.run([lane.slot.address], [(pixels.shape[1], pixels.shape[0])], floor)
 
         return self._in_lane(1, work)
 
     def _in_lane(self, batch: int, work: Callable[[Lane], Picks]) -> Picks:
         lanes = self._lanes[batch]
-        with lanes.turns, self._context:
-            lane = lanes.take()
-            try:
-                return work(lane)
-            finally:
-                lanes.give(lane)
+        lanes.turns.get()
+        try:
+            with self._context:
+                lane = lanes.take()
+                try:
+                    return work(lane)
+                finally:
+                    lanes.give(lane)
+        finally:
+            lanes.turns.put(None)
 
     def memory(self) -> dict[str, int]:
         with self._context:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 from cuda.bindings import driver
-from numpy.typing import NDArray
 
 from yolotrt.darknet.spec import Spec
 from yolotrt.errors import YoloTrtError
@@ -17,18 +16,20 @@ from yolotrt.runtimes.tensorrt.cuda import Context, DeviceMemory, HostMemory, ch
 from yolotrt.vision.letterbox import TAP, placement, rows_read, taps
 from yolotrt.vision.pictures import Pixels, check_layout, read_picture
 
-_CHUNK = 1 << 19
+_CHUNK = 1 << 22
 """Bytes copied to pinned memory at a time, while the ones before travel to the GPU."""
 _LEGACY_STREAM = 1
+
+Shape = tuple[int, ...]
 
 
 class GpuPixels(NamedTuple):
     address: int
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
+    shape: Shape
+    strides: Shape
 
 
-def _extent(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, int]:
+def _extent(shape: Shape, strides: Shape) -> tuple[int, int]:
     """How far before its first element an array's bytes begin, and how many there are."""
     reaches = [(length - 1) * stride for length, stride in zip(shape, strides, strict=True)]
     return -sum(min(reach, 0) for reach in reaches), sum(map(abs, reaches)) + 1
@@ -68,93 +69,78 @@ def read_any(picture: Any, spec: Spec, context: Context) -> Pixels | GpuPixels:
     return GpuPixels(int(interface["data"][0]), shape, strides[: len(shape)])
 
 
-def _header(
-    spec: Spec, shape: Sequence[int], strides: Sequence[int], rows: NDArray[np.void]
-) -> Pixels:
-    """The kernel's `Picture` structure."""
-    place = placement(spec, shape[1], shape[0])
+def _header(spec: Spec, shape: Shape, strides: Shape, height: int) -> Pixels:
+    """The kernel's `Picture` structure. Of `height` rows, `shape` may hold only those it reads."""
+    place = placement(spec, shape[1], height)
     table = np.zeros(spec.width + spec.height, TAP)
     table["first"] = -1
     table[place.left :][: place.width] = taps(shape[1], place.width, vertical=False)
-    table[spec.width + place.top :][: place.height] = rows
+    table[spec.width + place.top :][: place.height] = (
+        rows_read(height, place.height)[1]
+        if shape[0] < height
+        else taps(height, place.height, vertical=True)
+    )
     row, column, channel = (*strides, 0)[:3]
     red = _extent(shape, strides)[0] + 2 * channel
     layout = np.array([red, row, column, -channel], np.int64)
     return np.concatenate([layout.view(np.uint8), table.view(np.uint8)])
 
 
-def _byte_rows(pixels: Pixels) -> tuple[Pixels, tuple[int, ...]]:
-    """Each row as one run of bytes, and the strides within it.
+class Slot(DeviceMemory):
+    """Room for one picture on the GPU."""
 
-    NumPy copies three bytes at a time very slowly, so mirrored, RGB and BGRA views go as they lie.
-    """
-    if not pixels.flags.c_contiguous:
-        strides = pixels.strides[1:]
-        length = _extent(pixels.shape[1:], strides)[1]
-        if length <= 4 * pixels.shape[1]:
-            lowest = np.flip(pixels, tuple(i + 1 for i, step in enumerate(strides) if step < 0))
-            shape, steps = (len(pixels), length), (pixels.strides[0], 1)
-            return np.lib.stride_tricks.as_strided(lowest, shape, steps, writeable=False), strides
-        pixels = np.ascontiguousarray(pixels)
-    return pixels.reshape(len(pixels), -1), (3, 1) if pixels.ndim == 3 else (1,)
+    _header: Pixels | None = None
 
-
-class Headers:
-    """Remembers the headers of recent picture layouts."""
-
-    def __init__(self, spec: Spec) -> None:
-        @lru_cache(256)
-        def for_host(shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[Pixels, Any]:
-            used, rows = rows_read(shape[0], placement(spec, shape[1], shape[0]).height)
-            return _header(spec, shape, strides, rows), used
-
-        @lru_cache(256)
-        def for_gpu(shape: tuple[int, ...], strides: tuple[int, ...]) -> Pixels:
-            rows = taps(shape[0], placement(spec, shape[1], shape[0]).height, vertical=True)
-            return _header(spec, shape, strides, rows)
-
-        self.for_host, self.for_gpu = for_host, for_gpu
+    def begin(self, header: Pixels, length: int, stream: Any) -> int:
+        """Put the header in place, unless it is there. Gives the address for the pixels."""
+        if header is not self._header or len(header) + length > self.size:
+            self._header = None
+            self.reserve(len(header) + length)
+            check(driver.cuMemcpyHtoDAsync(self.address, header, len(header), stream))
+            self._header = header
+        return self.address + len(header)
 
 
 class Uploader:
-    """Serves one thread at a time, which must wait for `stream` between pictures."""
+    """Pictures go as they lie in memory, since the kernel takes any strides."""
 
-    def __init__(self, context: Context, headers: Headers, stream: Any) -> None:
-        self.stream = stream
-        self._headers = headers
-        self._pinned = HostMemory(context)
+    def __init__(self, spec: Spec) -> None:
+        self._spec = spec
+        self._header = lru_cache(256)(partial(_header, spec))
 
-    def send(self, pixels: Pixels | GpuPixels, memory: DeviceMemory) -> None:
+    def send(
+        self, pixels: Pixels | GpuPixels, slot: Slot, stream: Any, pinned: HostMemory | None = None
+    ) -> None:
+        """The caller must wait for `stream`. `pinned` saves time at the cost of processor cores."""
+        height, width = pixels.shape[:2]
         if isinstance(pixels, GpuPixels):
-            self._copy(pixels, memory)
-            return
-        lines, strides = _byte_rows(pixels)
-        length = lines.shape[1]
-        header, used = self._headers.for_host(pixels.shape, (length, *strides))
-        pinned, total = self._pinned, len(header) + len(used) * length
-        pinned.reserve(total)
-        memory.reserve(total)
-        pinned.bytes[: len(header)] = header
-        body = pinned.bytes[len(header) : total].reshape(-1, length)
-        step, sent = -(-len(used) // max(round(total / _CHUNK), 1)), 0
-        for start in range(0, len(used), step):
-            stop = start + step
-            if len(used) == len(lines):
-                body[start:stop] = lines[start:stop]
-            elif lines.flags.c_contiguous:
-                lines.take(used[start:stop], 0, body[start:stop], "clip")
-            else:  # `take` would copy all of it first
-                body[start:stop] = lines[used[start:stop]]
-            end = min(len(header) + stop * length, total)
-            target, source = memory.address + sent, pinned.address + sent
-            check(driver.cuMemcpyHtoDAsync(target, source, end - sent, self.stream))
-            sent = end
-
-    def _copy(self, pixels: GpuPixels, memory: DeviceMemory) -> None:
-        """A copy, unlike our kernel, can read the memory of any context."""
-        header = self._headers.for_gpu(pixels.shape, pixels.strides)
+            address = pixels.address
+        else:
+            packed = pixels.strides[1:] in ((3, 1), (1,))
+            resized = placement(self._spec, width, height).height
+            if packed and height > 6 * resized:  # under a third of its rows are read
+                pixels = pixels[rows_read(height, resized)[0]]
+            if pinned and packed and pixels.ndim == 3:
+                self._send_pinned(pixels, height, slot, stream, pinned)
+                return
+            if _extent(pixels.shape, pixels.strides)[1] > 2 * pixels.size:
+                pixels = np.ascontiguousarray(pixels)
+            address = pixels.ctypes.data
+        # A copy, unlike our kernel, can read the memory of any context.
         before, length = _extent(pixels.shape, pixels.strides)
-        memory.reserve(len(header) + length)
-        check(driver.cuMemcpyHtoDAsync(memory.address, header, len(header), self.stream))
-        target, source = memory.address + len(header), pixels.address - before
-        check(driver.cuMemcpyAsync(target, source, length, self.stream))
+        target = slot.begin(self._header(pixels.shape, pixels.strides, height), length, stream)
+        check(driver.cuMemcpyAsync(target, address - before, length, stream))
+
+    def _send_pinned(
+        self, pixels: Pixels, height: int, slot: Slot, stream: Any, pinned: HostMemory
+    ) -> None:
+        """OpenCV's channel swap is a copy on all cores, in a fifth of the time that one takes."""
+        row, length = pixels.shape[1] * 3, pixels.size
+        target = slot.begin(self._header(pixels.shape, (row, 3, -1), height), length, stream)
+        pinned.reserve(length)
+        swapped = pinned.bytes[:length].reshape(pixels.shape)
+        step = -(-len(pixels) // -(-length // _CHUNK))
+        for top in range(0, len(pixels), step):
+            band, at = swapped[top : top + step], top * row
+            cv2.cvtColor(pixels[top : top + step], cv2.COLOR_BGR2RGB, band)
+            check(driver.cuMemcpyHtoDAsync(target + at, pinned.address + at, band.size, stream))
