@@ -10,6 +10,7 @@ import argparse
 import contextlib
 import io
 import logging
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -25,6 +26,8 @@ from yolotrt.regression.evaluation.coco_metric import coco_scores
 from yolotrt.regression.evaluation.dataset import as_labels
 from yolotrt.runtimes import RUNTIMES, choose_runtime
 from yolotrt.vision.accuracy import MAP_CONF, MAP_IOU, ap50, box_iou
+
+Runs = list[tuple[Precision, Views]]
 
 COLUMNS = ("AP50", "mAP", "Gate's loss", "Score shift: mean, most", "Corner shift, px: mean, most")
 
@@ -53,12 +56,16 @@ def coco_map(found: Sequence[Detections], labels: Sequence[Detections]) -> str:
     return "needs the eval extra"
 
 
-def measure(
-    model: Model, precision: Precision, runtime: str, views: Views, labels: Sequence[Detections]
-) -> list[str]:
-    found, unsuppressed = (
-        detect(model, precision, views, MAP_CONF, iou, runtime) for iou in (MAP_IOU, 1)
-    )
+def detections(model: Model, runs: Runs, conf: float, iou: float, runtime: str) -> list[Detections]:
+    return [
+        one
+        for precision, views in runs
+        for one in detect(model, precision, views, conf, iou, runtime)
+    ]
+
+
+def measure(model: Model, runs: Runs, runtime: str, labels: Sequence[Detections]) -> list[str]:
+    found, unsuppressed = (detections(model, runs, MAP_CONF, iou, runtime) for iou in (MAP_IOU, 1))
     scores, corners = shifts(unsuppressed, labels).T
     return [
         f"{100 * ap50(found, labels).mean:.1f}",
@@ -110,23 +117,27 @@ def main() -> None:
 
     for model in map(load_model, args.models):
         calibrating, held_out = split(sample(args.photographs), model.spec.channels == 1)
-        views = replace(held_out, seed=1)
-        labels = detect(model, Precision(), views, model.variant.conf)
-        if args.ranges:
-            rows = dict(range_methods(model, calibrating))
+        rows: dict[str, Runs] = defaultdict(list)
+        if args.ranges:  # each side in turn calibrates for the other
+            scored = [Views.about(48, side.pictures, side.grey) for side in (held_out, calibrating)]
+            for other, views in zip(reversed(scored), scored, strict=True):
+                source = Views.about(len(calibrating), other.pictures, other.grey)
+                for name, precision in range_methods(model, source):
+                    rows[name].append((precision, views))
         else:
+            scored = [replace(held_out, seed=1)]
             scales = find_scales(model, args.photographs, runtime)
-            rows = {
-                "fp16": Precision("fp16"),
-                f"int8, {len(scales.kept)} kept": Precision("int8", scales),
-            }
+            rows["fp16"] = [(Precision("fp16"), scored[0])]
+            rows[f"int8, {len(scales.kept)} kept"] = [(Precision("int8", scales), scored[0])]
+        in_fp32 = [(Precision(), views) for views in scored]
+        labels = detections(model, in_fp32, model.variant.conf, MAP_IOU, "cpu")
         print(
             f"\n{model.spec}, runtime {runtime}: {sum(map(len, labels))} model-labelled objects in"
-            f" {len(views)} views of {len(views.pictures)} photographs\n"
+            f" {len(labels)} views of {sum(len(views.pictures) for views in scored)} photographs\n"
         )
         print("| |", " | ".join(COLUMNS), "|\n" + "|---" * (len(COLUMNS) + 1) + "|")
-        for name, precision in rows.items():
-            cells = measure(model, precision, runtime, views, labels)
+        for name, runs in rows.items():
+            cells = measure(model, runs, runtime, labels)
             print(f"| {name} |", " | ".join(cells), "|", flush=True)
 
 

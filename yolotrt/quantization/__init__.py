@@ -101,7 +101,9 @@ def _from_pictures(
     found = _cached(model, key, "cpu", search)
     if kind.name == "cpu":
         return found
-    key |= {"searched": found.to_json(), **kind.target(device)}
+    from yolotrt.runtimes.tensorrt.building import GRAPH_VERSION
+
+    key |= {"searched": found.to_json(), "graph": GRAPH_VERSION, **kind.target(device)}
     return _cached(
         model, key, kind.name, lambda: prepared()[0].check(found.scales, kind.name, device)
     )

@@ -118,7 +118,8 @@ def split(sampled: Mapping[str, Picture], grey: bool = False) -> tuple[Views, Vi
     if len(pictures) < MIN_PICTURES:
         raise YoloTrtError(
             f"int8 needs at least {MIN_PICTURES} different pictures, as half are held out to check"
-            f" its accuracy, and got {len(pictures)}; give --calibration more, 200 if you can"
+            f" its accuracy, and got {len(pictures)}, counting near copies as one; give"
+            " --calibration more, 200 if you can"
         )
     cut = min(len(pictures) // 2, MAX_CALIBRATING)
     return (
