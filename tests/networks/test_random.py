@@ -138,13 +138,14 @@ def random_sections(rng, fork, folder):
 
 @pytest.mark.parametrize("fork", ["pjreddie", "alexeyab"])
 @pytest.mark.parametrize(
-    "seed", [pytest.param(n, marks=[pytest.mark.slow] * (n >= 12)) for n in range(300)]
+    "seeds", [range(12), pytest.param(range(12, 300), marks=pytest.mark.slow)], ids=str
 )
-def test_a_random_network_matches_darknet(seed, fork, tmp_path):
-    rng = random.Random(seed)
-    sections = random_sections(rng, fork, tmp_path)
-    print(*sections, sep="\n")
-    model = write_model(tmp_path, *sections, fork=fork, seed=seed)
-    size = (rng.randint(30, 90), rng.randint(30, 90), 3)
-    picture = np.random.default_rng(seed).integers(0, 256, size, np.uint8)
-    assert_matches_darknet(model, picture, conf=0.3, iou=1)
+def test_random_networks_match_darknet(seeds, fork, tmp_path):
+    for seed in seeds:
+        rng = random.Random(seed)
+        sections = random_sections(rng, fork, tmp_path)
+        print(f"seed {seed}:", " | ".join(sections))
+        model = write_model(tmp_path, *sections, fork=fork, seed=seed)
+        size = (rng.randint(30, 90), rng.randint(30, 90), 3)
+        picture = np.random.default_rng(seed).integers(0, 256, size, np.uint8)
+        assert_matches_darknet(model, picture, conf=0.3, iou=1)
