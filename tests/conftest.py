@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import yolotrt  # noqa: F401  (before any test imports ONNX Runtime itself)
 from tests.support import RESIDUAL
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)

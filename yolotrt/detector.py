@@ -52,15 +52,15 @@ class Detector:
         budget: float | None = None,
         batch: int | None = None,
     ) -> None:
-        _threshold("conf", conf, 0), _threshold("iou", iou, 0)  # before a download or a build
+        threshold("conf", conf, 0), threshold("iou", iou, 0)  # before a download or a build
         check_batch(batch)
         self.model, self.spec, self.precision, self._runtime = load(
             model, weights, names, size, darknet, runtime, precision, calibration, device, budget
         )
         self._close = weakref.finalize(self, self._runtime.close)
         variant = find_variant(self.spec.darknet)
-        self.conf = _threshold("conf", conf, variant.conf)
-        self.iou = _threshold("iou", iou, variant.iou)
+        self.conf = threshold("conf", conf, variant.conf)
+        self.iou = threshold("iou", iou, variant.iou)
         self.names, self.runtime, self.device = self.spec.names, self._runtime.name, device
         self._batch = batch
         wanted = None if classes is None else _class_numbers(classes, self.names)
@@ -74,7 +74,7 @@ class Detector:
         self, picture: Any, *, conf: float | None = None, iou: float | None = None
     ) -> Detections:
         """Detect in a path, encoded bytes, or a BGR uint8 array on the host or the GPU."""
-        conf, iou = _threshold("conf", conf, self.conf), _threshold("iou", iou, self.iou)
+        conf, iou = threshold("conf", conf, self.conf), threshold("iou", iou, self.iou)
         picks = self._runtime.run_one(picture, self._postprocess.floor(conf))
         return self._postprocess(picks, conf, iou)[0]
 
@@ -112,7 +112,7 @@ class Detector:
         `pictures` is read from another thread. With `errors="yield"`, a bad picture gives its
         error as a result, and the stream goes on.
         """
-        conf, iou = _threshold("conf", conf, self.conf), _threshold("iou", iou, self.iou)
+        conf, iou = threshold("conf", conf, self.conf), threshold("iou", iou, self.iou)
         if errors not in ("raise", "yield"):
             raise YoloTrtError(f"errors is {errors!r}; choose from 'raise' and 'yield'")
         shape: Sequence[int] = getattr(pictures, "shape", [])
@@ -165,7 +165,7 @@ def check_batch(batch: object) -> None:
         raise YoloTrtError(f"batch is {batch!r}; give a number from 1 to {MAX_BATCH}")
 
 
-def _threshold(name: str, value: float | None, default: float) -> float:
+def threshold(name: str, value: float | None, default: float) -> float:
     if value is None:
         return default
     if not (isinstance(value, float | Real) and 0 <= value <= 1):

@@ -87,6 +87,8 @@ class Stream:
 
     def _feed(self, pictures: Iterable[Any]) -> None:
         ending, stalls = None, 0
+        # A generator may reuse its array, so that is copied before the next is asked for.
+        lasting = str | bytes | os.PathLike if getattr(pictures, "reuses_arrays", True) else object
         try:
             for count, picture in enumerate(pictures):
                 if not self._room.acquire(blocking=False):
@@ -97,8 +99,7 @@ class Stream:
                 # With no length to go by, widen if both source and caller kept waiting for us.
                 if count == LONG and not self._chosen and min(stalls, self._waits) > LONG // 4:
                     self._resize(self._runtime.widen(None))
-                # A generator may reuse its array, so that is copied before the next is asked for.
-                later = isinstance(picture, str | bytes | os.PathLike)
+                later = isinstance(picture, lasting)
                 item = (
                     self._decoders.submit(self._stage, picture) if later else self._stage(picture)
                 )

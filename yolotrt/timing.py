@@ -22,8 +22,8 @@ def latencies(call: Callable[[Any], object], items: Sequence[Any], count: int) -
     for item in itertools.islice(itertools.cycle(items), count + max(count // 10, 1)):
         start = time.perf_counter()
         call(item)
-        times.append(time.perf_counter() - start)
-    return np.array(times[-count:]) * 1e3
+        times.append((time.perf_counter() - start) * 1e3)
+    return np.array(times[-count:])
 
 
 def throughput(detector: Detector, pictures: Sequence[Any], count: int) -> float:

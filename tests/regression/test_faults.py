@@ -103,7 +103,11 @@ def test_without_a_fault_both_pass(small, fork, tmp_path):
     assert verify(golden(fork), application(model, pipeline()))
 
 
-@pytest.mark.parametrize(("variant", "fault", "causes"), INPUT_FAULTS, ids=str)
+@pytest.mark.parametrize(
+    ("variant", "fault", "causes"),
+    INPUT_FAULTS,
+    ids=lambda value: "+".join(value) if isinstance(value, dict | list) else None,
+)
 def test_input_fault(small, variant, fault, causes, tmp_path):
     model = small[variant]
     for picture in (DOG, WIDE):

@@ -38,7 +38,7 @@ def run(args: Namespace) -> int:
     check_options(args.opset, batch, args.precision, end_to_end=args.end_to_end)
     model = model_from(args)
     refuse_overwriting(args.output, model.cfg, model.weights, args.names, args.calibration)
-    precision = choose_precision(model, args.precision, args.calibration, "auto", 0)
+    precision = choose_precision(model, args.precision, args.calibration, "auto", 0, args.budget)
     graph = export_onnx(
         model, args.opset, batch, precision.name, precision.scales, end_to_end=args.end_to_end
     )

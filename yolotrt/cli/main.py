@@ -51,6 +51,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except YoloTrtError as error:
         print(f"yolotrt: {error}", file=sys.stderr)
         return 1
+    except MemoryError:
+        print("yolotrt: out of memory; free some, or lower --size or --batch", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         return 130
     except OSError as error:

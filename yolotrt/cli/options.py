@@ -20,13 +20,13 @@ _RUN = ("runtime", *_PRECISION, "device", "batch", "conf", "iou", "classes")
 log = logging.getLogger("yolotrt")
 
 
-def add_model_options(parser: ArgumentParser) -> None:
+def add_model_options(parser: ArgumentParser, default: str = DEFAULT_MODEL) -> None:
     add = parser.add_argument_group("model").add_argument
     add(
         "--model",
         default=DEFAULT_MODEL,
         help=f"a cfg, a file that `build` wrote, or one of {', '.join(BUILT_IN)}"
-        f" (default: {DEFAULT_MODEL})",
+        f" (default: {default})",
     )
     add("--weights", metavar="FILE", help="default: the built-in model's, or the cfg's namesake")
     add("--names", metavar="FILE", help="class names, as a .names or .data file")

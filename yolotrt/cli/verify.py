@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             metavar=unit,
             help=f"default: {default}",
         )
-    options.add_model_options(parser)
+    options.add_model_options(parser, "the golden file's")
     options.add_runtime_options(parser)
     parser.set_defaults(model=None, conf=None, iou=None)
 

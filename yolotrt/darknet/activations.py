@@ -8,9 +8,6 @@ from yolotrt.darknet.cfg import Section
 from yolotrt.darknet.ops import Ops, Tensor
 from yolotrt.darknet.unsupported import refusal
 
-SLOPES = {"linear": 1.0, "relu": 0.0, "leaky": 0.1, "relie": 0.01, "revleaky": 0.1}
-"""The activations that are max(x, slope * x)."""
-
 
 def _affine(ops: Ops, x: Tensor, scale: float, offset: float) -> Tensor:
     return ops.apply("Add", ops.apply("Mul", x, scale), offset)
@@ -26,6 +23,13 @@ def _stair(ops: Ops, x: Tensor) -> Tensor:
     return ops.apply("Add", step, rise)
 
 
+def _mish(ops: Ops, x: Tensor) -> Tensor:
+    """x * tanh(softplus(x)), in a form that no cancellation or overflow harms."""
+    e = ops.apply("Exp", x)
+    n = ops.apply("Mul", e, ops.apply("Add", e, 2.0))
+    return ops.apply("Div", x, ops.apply("Add", ops.apply("Div", 2.0, n), 1.0))
+
+
 def _gelu(ops: Ops, x: Tensor) -> Tensor:
     cubic = ops.apply("Mul", x, _affine(ops, ops.apply("Mul", x, x), 0.035677, 0.797885))
     return ops.apply("Mul", x, _affine(ops, ops.apply("Tanh", cubic), 0.5, 0.5))
@@ -34,8 +38,8 @@ def _gelu(ops: Ops, x: Tensor) -> Tensor:
 _SHARED: dict[str, Callable[[Ops, Tensor], Tensor]] = {
     "linear": lambda ops, x: x,
     "relu": lambda ops, x: ops.apply("Relu", x),
-    "leaky": lambda ops, x: ops.apply("LeakyRelu", x, alpha=SLOPES["leaky"]),
-    "relie": lambda ops, x: ops.apply("LeakyRelu", x, alpha=SLOPES["relie"]),
+    "leaky": lambda ops, x: ops.apply("LeakyRelu", x, alpha=0.1),
+    "relie": lambda ops, x: ops.apply("LeakyRelu", x, alpha=0.01),
     "logistic": lambda ops, x: ops.apply("Sigmoid", x),
     "tanh": lambda ops, x: ops.apply("Tanh", x),
     "elu": lambda ops, x: ops.apply("Elu", x, alpha=1.0),
@@ -50,7 +54,7 @@ _SHARED: dict[str, Callable[[Ops, Tensor], Tensor]] = {
 ACTIVATIONS: dict[str, Callable[[Ops, Tensor], Tensor]] = {
     **_SHARED,
     "swish": lambda ops, x: ops.apply("Mul", x, ops.apply("Sigmoid", x)),
-    "mish": lambda ops, x: ops.apply("Mul", x, ops.apply("Tanh", ops.apply("Softplus", x))),
+    "mish": _mish,
     "hard_mish": lambda ops, x: ops.apply("Mul", x, ops.clip(_affine(ops, x, 0.5, 1.0), 0, 1)),
     "gelu": _gelu,
     "relu6": lambda ops, x: ops.clip(x, 0, 6),

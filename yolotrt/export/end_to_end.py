@@ -17,7 +17,7 @@ from yolotrt.export.graph import Formats, LayerGraph
 from yolotrt.export.ops import OnnxOps, declare
 from yolotrt.export.values import Value
 from yolotrt.vision.letterbox import FILL
-from yolotrt.vision.postprocess import _MAX_LOG_SIZE, row_geometry
+from yolotrt.vision.postprocess import MAX_LOG_SIZE, row_geometry
 
 
 def build_end_to_end(
@@ -118,7 +118,7 @@ def _boxes(spec: Spec, rows: Value, sides: Value, placed: Value) -> Value:
     if spec.kind == "new_coords":
         size = size * size * 4
     else:
-        centre, size = centre.apply("Sigmoid"), size.apply("Min", _MAX_LOG_SIZE).apply("Exp")
+        centre, size = centre.apply("Sigmoid"), size.apply("Min", MAX_LOG_SIZE).apply("Exp")
     size = size * anchor
     centre = centre * span + origin
     if shift.any():

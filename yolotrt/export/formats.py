@@ -46,15 +46,14 @@ def _overflowing(network: Network, parameters: Parameters) -> set[int]:
         for constant in graph.initializer
         if np.abs(numpy_helper.to_array(constant)).max(initial=0) > _HALF_MAX
     }
-    watched = [node for node in graph.node if node.op_type in ("Conv", "Add", "Mul")]
+    # Each layer's output, and each convolution's before its activation.
+    watched = [node for node in graph.node if node.op_type == "Conv" or "/" not in node.output[0]]
     del graph.output[:]
     for node in watched:
         magnitude, peak = f"{node.name}/magnitude", f"{node.name}/peak"
         graph.node.append(helper.make_node("Abs", node.output, [magnitude]))
         graph.node.append(helper.make_node("ReduceMax", [magnitude], [peak], keepdims=0))
         graph.output.append(declare(peak, np.float32, []))
-    if not watched:
-        return layers
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(
@@ -69,9 +68,9 @@ def _overflowing(network: Network, parameters: Parameters) -> set[int]:
     for layer in network.layers:
         if large.intersection(layer.sources):
             layers.add(layer.index)
-            if not layer.arrays():  # with no weights to scale them down, it passes them on
+            if not layer.arrays():  # with no weights to rescale them, it passes them on
                 large.add(layer.index)
-    return layers | large
+    return (layers | large) - {head.index for head in network.heads}
 
 
 def _layer(name: str) -> int:

@@ -15,6 +15,7 @@ from yolotrt.darknet.catalog import BUILT_IN
 from yolotrt.darknet.model import Model, load_model
 from yolotrt.darknet.network import Size, read_cfg
 from yolotrt.darknet.variants import find_variant
+from yolotrt.detector import threshold
 from yolotrt.errors import YoloTrtError
 from yolotrt.regression import imported
 from yolotrt.regression.darknet import Darknet
@@ -65,13 +66,7 @@ def open_model(
 
 def thresholds(model: Model, conf: float | None, iou: float | None) -> tuple[float, float]:
     """Those given, checked, else the Darknet's own."""
-    conf, iou = (
-        model.variant.conf if conf is None else conf,
-        model.variant.iou if iou is None else iou,
-    )
-    if not (0 <= conf <= 1 and 0 <= iou <= 1):
-        raise YoloTrtError(f"conf is {conf} and iou is {iou}; give numbers from 0 to 1")
-    return conf, iou
+    return threshold("conf", conf, model.variant.conf), threshold("iou", iou, model.variant.iou)
 
 
 def load_into(darknet: Darknet, model: Model) -> None:

@@ -41,6 +41,8 @@ def suppress(boxes: Floats, groups: Indexes, limit: float, beta: float | None) -
     """
     count = len(groups)
     alive = np.ones(count, bool)
+    if count < 2 or limit >= 1:
+        return alive
     if count <= _FEW:
         better, worse = ((groups[:, None] == groups) & _LATER[:count, :count]).nonzero()
         _contest(boxes, better, worse, alive, limit, beta)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache, partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -15,8 +16,10 @@ from yolotrt.errors import YoloTrtError
 from yolotrt.vision.letterbox import placement
 from yolotrt.vision.nms import Floats, Indexes, suppress
 
-_MAX_LOG_SIZE = 30.0
+MAX_LOG_SIZE = 30.0
 """Keeps the areas of absurdly large boxes finite."""
+_ONE = np.ones((), np.float32)
+"""NumPy takes half as long over this as over a Python number."""
 
 
 class Picks(NamedTuple):
@@ -58,9 +61,18 @@ def row_geometry(spec: Spec) -> Floats:
     return np.hstack(tables)
 
 
+def _frame(spec: Spec, width: int, height: int) -> Floats:
+    """A column: x and y of the letterbox's margin and of its zoom, then a box's scale to pixels.
+
+    Like Darknet, this takes half of an odd margin where the picture was placed at the floor.
+    """
+    zoom = np.divide((spec.width, spec.height), placement(spec, width, height)[:2])
+    return np.array([*(1 - 1 / zoom) / 2, *zoom, *(width, height) * 2], np.float32)[:, None]
+
+
 def _sigmoid(x: Floats) -> Floats:
     result: Floats = np.exp(-x)
-    result += 1
+    result += _ONE
     return np.reciprocal(result, result)
 
 
@@ -70,6 +82,7 @@ class Postprocessor:
         self._spec = spec
         self._rows = spec.rows
         self._geometry = row_geometry(spec)
+        self._frame = lru_cache(1024)(partial(_frame, spec))
         self._wanted = None if classes is None else np.isin(range(len(spec.names)), classes)
 
     def floor(self, conf: float) -> float:
@@ -99,16 +112,13 @@ class Postprocessor:
         numbers = numbers[rows]
         order = np.lexsort((numbers, -scores))  # ties must not depend on the order of the picks
         classes, scores = classes[order], scores[order]
-        pictures, numbers = np.divmod(numbers[order], self._rows)
-
-        frames = np.array([self._frame(*size) for size in sizes], np.float32).T
-        several = len(sizes) > 1
-        frames = frames.take(pictures, 1) if several else frames
-        boxes = self._boxes(values[rows[order], : spec.objectness].T, numbers, frames)
-        groups = classes + pictures * len(spec.names) if several else classes
-        kept = np.arange(len(scores))
-        if iou < 1:
-            kept = suppress(boxes, groups, iou, spec.nms_beta).nonzero()[0]
+        numbers, groups, frames = numbers[order], classes, self._frame(*sizes[0])
+        if several := len(sizes) > 1:
+            pictures, numbers = np.divmod(numbers, self._rows)
+            frames = np.hstack([self._frame(*size) for size in sizes]).take(pictures, 1)
+            groups = classes + pictures * len(spec.names)
+        boxes = self._boxes(values.T[: spec.objectness, rows[order]], numbers, frames)
+        kept = suppress(boxes, groups, iou, spec.nms_beta).nonzero()[0]
         xyxy = (boxes[:4] * frames[4:]).T
         parts = [kept]
         if several:
@@ -133,25 +143,16 @@ class Postprocessor:
             objectness = np.where(objectness > conf, objectness, 0)
             floor = conf / max(float(objectness.max(initial=0)), 1) - 1e-6
         rows, classes = np.divmod((raw > floor).ravel().nonzero()[0], raw.shape[1])
-        scores = raw[rows, classes]
+        scores, objectness = raw[rows, classes], objectness[rows]
         if kind in ("yolo", "gaussian"):
             scores = _sigmoid(scores)
-        scores *= (objectness if kind == "new_coords" else _sigmoid(objectness))[rows]
+        scores *= objectness if kind == "new_coords" else _sigmoid(objectness)
         if kind == "gaussian":
             scores *= 1 - _sigmoid(values[rows, 1:at:2]).mean(1)
         passing = scores > conf
         if self._wanted is not None:
             passing &= self._wanted[classes]
         return rows[passing], classes[passing], scores[passing]
-
-    def _frame(self, width: int, height: int) -> tuple[float, ...]:
-        """x and y of the letterbox's margin and of its zoom, then a box's scale to pixels.
-
-        Like Darknet, this takes half of an odd margin where the picture was placed at the floor.
-        """
-        spec, place = self._spec, placement(self._spec, width, height)
-        zoom_x, zoom_y = spec.width / place.width, spec.height / place.height
-        return (1 - 1 / zoom_x) / 2, (1 - 1 / zoom_y) / 2, zoom_x, zoom_y, *(width, height) * 2
 
     def _boxes(self, raw: Floats, numbers: Indexes, frames: Floats) -> Floats:
         """Left, top, right, bottom and area in fractions of the picture, Darknet's unit for NMS."""
@@ -160,7 +161,7 @@ class Postprocessor:
         if kind == "new_coords":
             centre, size = raw[:2], 4 * np.square(raw[2:])
         else:
-            centre, size = _sigmoid(raw[:2]), np.exp(np.minimum(raw[2:], _MAX_LOG_SIZE))
+            centre, size = _sigmoid(raw[:2]), np.exp(np.minimum(raw[2:], MAX_LOG_SIZE))
         size *= geometry[4:6]
         centre = centre * geometry[2:4] + geometry[:2]
         if kind == "gaussian":

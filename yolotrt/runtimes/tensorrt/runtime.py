@@ -143,7 +143,8 @@ class TensorRtRuntime(Runtime):
         pixels = read_any(picture, self._spec, self._context)
 
         def work(lane: Lane) -> Picks:
-            self._uploader.send(pixels, lane.slot, lane.stream, lane.pinned)
+            alone = self._lanes[1].turns.qsize() == _NARROW_LANES - 1
+            self._uploader.send(pixels, lane.slot, lane.stream, lane.pinned if alone else None)
             return lane.run([lane.slot.address], [(pixels.shape[1], pixels.shape[0])], floor)
 
         return self._in_lane(1, work)

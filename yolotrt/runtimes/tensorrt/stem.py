@@ -16,12 +16,13 @@ from yolotrt.darknet.network import Network
 from yolotrt.darknet.ops import Ops
 
 _FUNCTIONS = {
+    "Add": "({0} + {1})",
     "Mul": "({0} * {1})",
+    "Div": "__fdividef({0}, {1})",
     "Relu": "fmaxf({0}, 0.f)",
     "LeakyRelu": "fmaxf({0}, {0} * {alpha}f)",
     "Sigmoid": "__fdividef(1.f, 1.f + __expf(-{0}))",
-    "Tanh": "tanhf({0})",
-    "Softplus": "log1pf(__expf({0}))",
+    "Exp": "__expf({0})",
 }
 _FUSED = ("linear", "relu", "leaky", "swish", "mish")
 
@@ -29,8 +30,9 @@ _FUSED = ("linear", "relu", "leaky", "swish", "mish")
 class _Expressions:
     """Spells an activation in CUDA."""
 
-    def apply(self, function: str, *operands: str, **settings: float) -> str:
-        return _FUNCTIONS[function].format(*operands, **settings)
+    def apply(self, function: str, *operands: str | float, **settings: float) -> str:
+        spelt = (x if isinstance(x, str) else f"{x}f" for x in operands)
+        return _FUNCTIONS[function].format(*spelt, **settings)
 
 
 class Stem(NamedTuple):
