@@ -27,6 +27,7 @@ from yolotrt.darknet.catalog import BUILT_IN, find_weights
 from yolotrt.darknet.model import Model, load_model
 from yolotrt.darknet.network import read_cfg
 from yolotrt.files import cache_dir
+from yolotrt.quantization import calibrate
 from yolotrt.regression.seeded import write_weights
 from yolotrt.sources import list_pictures
 from yolotrt.vision.pictures import read_picture
@@ -89,6 +90,16 @@ def stream(frames: Frames) -> None:
         print(f"{32e3 / show('bare engine, batch 32', plain.bare, frames, 150):,.0f} frames/s")
 
 
+def int8(frames: Frames) -> None:
+    """With every layer that can be in INT8, as seeded weights have no accuracy to guard."""
+    saved = cache_dir() / "benchmark-calibration.json"
+    calibrate(yolov3(), frames, "cpu", budget=100).save(saved)
+    with Detector(yolov3(), runtime="tensorrt", precision="int8", calibration=saved) as detect:
+        show("int8", detect, frames)
+        ours, half = (timing.throughput(d, frames, 6400) for d in (detect, detector("fp16")))
+    print(f"stream, int8: {ours:,.0f} frames/s, {ours / half:.2f} times fp16's {half:,.0f}")
+
+
 def threads(frames: Frames) -> None:
     def work(_: int) -> list:
         return [detector("fp16")(frame).confidence.tobytes() for frame in frames * 60]
@@ -129,7 +140,10 @@ def start(frames: Frames) -> None:
     show("the detect command, with a cached engine", run, [command], 2)
 
 
-CASES = {f.__name__: f for f in (fp16, conventional, fp32, tiny, stream, threads, memory, start)}
+CASES = {
+    case.__name__: case
+    for case in (fp16, conventional, fp32, tiny, stream, int8, threads, memory, start)
+}
 
 if __name__ == "__main__":
     logging.basicConfig(level=logging.INFO, format="%(message)s")

@@ -37,8 +37,7 @@ class Stream:
     ) -> None:
         self._runtime, self._floor, self._finish, self._chosen = runtime, floor, finish, batch
         self._decoders = ThreadPoolExecutor(_DECODERS, "yolotrt-decode")
-        # One more than the runtime's depth, so that it stays busy during postprocessing.
-        self._runners = ThreadPoolExecutor(runtime.depth(1) + 1, "yolotrt-run")
+        self._runners = ThreadPoolExecutor(runtime.depth(1), "yolotrt-run")
         self._jobs: queue.SimpleQueue[Future[list[Result]] | BaseException | None]
         self._jobs = queue.SimpleQueue()
         self._lock = threading.Lock()

@@ -92,9 +92,10 @@ def test_close_frees_the_gpus_memory(residual, cuda, context):
             detect.batch([np.zeros((600, 4000, 3), np.uint8)] * 20)
             return detect, free_memory(cuda, context)
 
-    use()
+    for _ in range(10):  # the driver's own pools grow at first
+        use()
     before = free_memory(cuda, context)
-    closed = [use() for _ in range(5)]
+    closed = [use() for _ in range(20)]
     assert max(during for _, during in closed) < before
     assert free_memory(cuda, context) >= before
 

@@ -11,6 +11,7 @@ from yolotrt.runtimes.archive import read_archive, write_archive
 from yolotrt.runtimes.base import Parts
 
 FORMAT = 1
+"""Raise it when the manifest, or the way a runtime reads its parts, changes."""
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,7 @@ def cached(key: Key, label: str, make: Callable[[], Parts]) -> Parts:
 def _locked(path: Path, label: str) -> Iterator[None]:
     with ExitStack() as stack:
         with suppress(OSError):  # the lock only saves work: entries are written atomically
-            path.parent.mkdir(exist_ok=True)
+            path.parent.mkdir(mode=0o700, exist_ok=True)
             file = stack.enter_context(open(path, "wb"))
             stack.callback(path.unlink, missing_ok=True)
             try:

@@ -6,7 +6,7 @@ The tables made here are the only statement of that resize: the GPU kernel just 
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -18,8 +18,6 @@ from yolotrt.vision.pictures import Picture, read_picture
 FILL = 0.5
 TAP = np.dtype([("first", "<i4"), ("second", "<i4"), ("near", "<f4"), ("far", "<f4")])
 """One output pixel along one axis: `near` times source pixel `first` plus `far` times `second`."""
-
-_LEVELS = (np.arange(256) / 255).astype(np.float32)
 
 
 class Placement(NamedTuple):
@@ -73,6 +71,12 @@ def rows_read(source: int, target: int) -> tuple[NDArray[np.intp], NDArray[np.vo
     return used.astype(np.intp), table
 
 
+def _blend(first: Any, second: Any, table: NDArray[np.void], out: Any) -> Any:
+    first *= table["near"][:, None]
+    second *= table["far"][:, None]
+    return np.add(first, second, out)
+
+
 def network_input(picture: Picture, spec: Spec) -> NDArray[np.float32]:
     """A picture as the RGB or grey (C, H, W) tensor that Darknet gives its first layer."""
     picture = read_picture(picture, grey=spec.channels == 1)
@@ -80,17 +84,15 @@ def network_input(picture: Picture, spec: Spec) -> NDArray[np.float32]:
     place = placement(spec, width, height)
     columns = taps(width, place.width, vertical=False)
     used, rows = rows_read(height, place.height)
-    upper, lower = rows["first"], rows["second"]
     planes = cv2.split(np.ascontiguousarray(picture if len(used) == height else picture[used]))
 
     tensor = np.full((spec.channels, spec.height, spec.width), FILL, np.float32)
     inside = tensor[:, place.top :, place.left :][:, : place.height, : place.width]
     for plane, out in zip(reversed(planes), inside, strict=False):
-        # Transposed, the horizontal pass gathers whole rows of memory.
+        # Transposed, the horizontal pass too gathers whole rows of memory.
         turned = cv2.transpose(plane)
-        across = cv2.LUT(turned[columns["first"]], _LEVELS) * columns["near"][:, None]
-        across += cv2.LUT(turned[columns["second"]], _LEVELS) * columns["far"][:, None]
-        across = cv2.transpose(across)
-        np.add(across[upper] * rows["near"][:, None], across[lower] * rows["far"][:, None], out)
+        first, second = (turned[columns[tap]] / np.float32(255) for tap in ("first", "second"))
+        across = cv2.transpose(_blend(first, second, columns, first))
+        _blend(across[rows["first"]], across[rows["second"]], rows, out)
     inside[len(planes) :] = inside[0]
     return tensor

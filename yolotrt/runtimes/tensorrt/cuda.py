@@ -45,15 +45,14 @@ class Context:
         self._device = check(driver.cuDeviceGet(device))
         self._handle = check(driver.cuDevicePrimaryCtxRetain(self._device))
         self._owned: list[tuple[int, Callable[[], object]]] = []
-        self._lock = threading.Lock()
         self._inside: list[int] = []
         self._closed = False
 
     def __enter__(self) -> Context:
-        with self._lock:
-            if self._closed:
-                raise closed_error()
-            self._inside.append(threading.get_ident())
+        self._inside.append(threading.get_ident())  # first, so that `close` sees us or we see it
+        if self._closed:
+            self._inside.remove(threading.get_ident())
+            raise closed_error()
         driver.cuCtxPushCurrent(self._handle)
         return self
 
@@ -79,11 +78,13 @@ class Context:
             raise
 
     def close(self) -> None:
-        with self._lock:
-            if self._closed:
-                return
-            self._closed = True
-        while set(self._inside) - {threading.get_ident()}:
+        if threading.get_ident() in self._inside:  # the garbage collector can call this anywhere
+            threading.Thread(target=self.close, daemon=True).start()
+            return
+        if self._closed:
+            return
+        self._closed = True
+        while self._inside:
             time.sleep(0.001)
         driver.cuCtxPushCurrent(self._handle)
         while self._owned:

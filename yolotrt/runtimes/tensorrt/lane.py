@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 import struct
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
+from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,14 @@ from cuda.bindings import driver
 
 from yolotrt.darknet.spec import Spec
 from yolotrt.runtimes.tensorrt import kernels
-from yolotrt.runtimes.tensorrt.cuda import Context, DeviceMemory, HostMemory, check
+from yolotrt.runtimes.tensorrt.cuda import (
+    Context,
+    DeviceMemory,
+    HostMemory,
+    OutOfGpuMemoryError,
+    Pool,
+    check,
+)
 from yolotrt.runtimes.tensorrt.engine import Engine, Execution
 from yolotrt.runtimes.tensorrt.machine import Gpu
 from yolotrt.runtimes.tensorrt.stem import Stem
@@ -54,7 +63,7 @@ class Lane(Execution):
         self._heads = [self.memory[head.name].address for head in program.heads]
         self._record = 1 + self._spec.row_length
         self._picks = HostMemory(context)
-        self._make_room(_FIRST_CAPACITY * self._batch)
+        self._capacity = 0
         self._settings = DeviceMemory(context, 24 + 8 * (len(self._heads) + self._batch))
         self._current: object = None
         self._tally = DeviceMemory(context, 8)
@@ -86,6 +95,7 @@ class Lane(Execution):
         check(driver.cuLaunchKernel(kernel, *blocks, *threads, 0, self.stream, address, 0))
 
     def _make_room(self, picks: int) -> None:
+        self._capacity = 0  # as it is, should there be no memory for more
         self._picks.reserve(4 * (1 + picks * self._record))
         self._capacity = picks
         self._count = self._picks.bytes[:4].view(np.uint32)
@@ -94,6 +104,8 @@ class Lane(Execution):
 
     def run(self, pictures: list[int], sizes: Sequence[tuple[int, int]], floor: float) -> Picks:
         """`pictures` are the addresses of uploaded ones."""
+        if not self._capacity:
+            self._make_room(_FIRST_CAPACITY * self._batch)
         while True:
             settings = (floor, len(pictures), self._capacity, self._picks.address, *pictures)
             if settings != self._current:
@@ -116,3 +128,42 @@ class Lane(Execution):
                     sizes, self._numbers[:count].astype(np.intp), self._values[:count].copy()
                 )
             self._make_room(min(2 * count, self._batch * self._spec.rows))
+
+
+class Lanes(Pool[Lane]):
+    """At most `limit` lanes of one program, made as threads need them and memory allows."""
+
+    def __init__(self, program: Program, limit: int) -> None:
+        super().__init__(self._make_lane)
+        self.program, self._limit, self._making = program, limit, threading.Lock()
+        self._turns: SimpleQueue[None] = SimpleQueue()  # a semaphore, at a tenth of the cost
+        for _ in range(limit):
+            self._turns.put(None)
+        self.give(self._make_lane())
+
+    def _make_lane(self) -> Lane:
+        with self._making, self.program.context.all_or_nothing():
+            return Lane(self.program)
+
+    def busy(self) -> int:
+        return self._limit - self._turns.qsize()
+
+    def use(self, work: Callable[[Lane], Picks]) -> Picks:
+        self._turns.get()
+        try:
+            with self.program.context:
+                lane = self._next()
+                try:
+                    return work(lane)
+                finally:
+                    self.give(lane)
+        finally:
+            self._turns.put(None)
+
+    def _next(self) -> Lane:
+        while True:
+            try:
+                return self.take()
+            except OutOfGpuMemoryError:  # give this turn up for good, and wait for another's lane
+                self._limit -= 1
+                self._turns.get()

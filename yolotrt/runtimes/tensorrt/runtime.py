@@ -7,7 +7,6 @@ import logging
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,7 @@ from yolotrt.runtimes.base import Compiler, Parts, Runtime, Trace
 from yolotrt.runtimes.tensorrt import building
 from yolotrt.runtimes.tensorrt.building import DETAILS, engine_parts, plan_name
 from yolotrt.runtimes.tensorrt.cuda import Context, Pool, check, new_stream
-from yolotrt.runtimes.tensorrt.lane import Lane, Program
+from yolotrt.runtimes.tensorrt.lane import Lane, Lanes, Program
 from yolotrt.runtimes.tensorrt.machine import find_gpus
 from yolotrt.runtimes.tensorrt.upload import Slot, Uploader, read_any
 from yolotrt.vision.postprocess import Picks
@@ -45,24 +44,6 @@ class Staged:
 
     def __del__(self) -> None:
         self._give(self.slot)
-
-
-class Lanes(Pool[Lane]):
-    """At most `limit` lanes of one program, made as threads need them."""
-
-    def __init__(self, program: Program, limit: int) -> None:
-        lock = threading.Lock()
-
-        def make() -> Lane:
-            with lock, program.context.all_or_nothing():
-                return Lane(program)
-
-        super().__init__(make)
-        self.program = program
-        self.turns: SimpleQueue[None] = SimpleQueue()  # a semaphore, at a tenth of the cost
-        for _ in range(limit):
-            self.turns.put(None)
-        self.give(make())
 
 
 class TensorRtRuntime(Runtime):
@@ -137,30 +118,17 @@ class TensorRtRuntime(Runtime):
 
     def run(self, staged: Sequence[Staged], floor: float, batch: int) -> Picks:
         addresses, sizes = [s.slot.address for s in staged], [s.size for s in staged]
-        return self._in_lane(batch, lambda lane: lane.run(addresses, sizes, floor))
+        return self._lanes[batch].use(lambda lane: lane.run(addresses, sizes, floor))
 
     def run_one(self, picture: Any, floor: float) -> Picks:
-        pixels = read_any(picture, self._spec, self._context)
+        pixels, lanes = read_any(picture, self._spec, self._context), self._lanes[1]
 
         def work(lane: Lane) -> Picks:
-            alone = self._lanes[1].turns.qsize() == _NARROW_LANES - 1
-            self._uploader.send(pixels, lane.slot, lane.stream, lane.pinned if alone else None)
+            pinned = lane.pinned if lanes.busy() == 1 else None  # else the cores have other work
+            self._uploader.send(pixels, lane.slot, lane.stream, pinned)
             return lane.run([lane.slot.address], [(pixels.shape[1], pixels.shape[0])], floor)
 
-        return self._in_lane(1, work)
-
-    def _in_lane(self, batch: int, work: Callable[[Lane], Picks]) -> Picks:
-        lanes = self._lanes[batch]
-        lanes.turns.get()
-        try:
-            with self._context:
-                lane = lanes.take()
-                try:
-                    return work(lane)
-                finally:
-                    lanes.give(lane)
-        finally:
-            lanes.turns.put(None)
+        return lanes.use(work)
 
     def memory(self) -> dict[str, int]:
         with self._context:

@@ -69,6 +69,7 @@ def configure(config: Any, network: Any, precision: str, float32: Collection[str
         config.clear_flag(trt.BuilderFlag.TF32)
     if not _is_weakly_typed():
         return
+    config.avg_timing_iterations = 4  # timed once, kernels this short are chosen by noise
     sources = (trt.TacticSource.EDGE_MASK_CONVOLUTIONS, trt.TacticSource.JIT_CONVOLUTIONS)
     config.set_tactic_sources(sum(1 << int(source) for source in sources))
     if precision != "fp32":
