@@ -53,5 +53,6 @@ def run(args: Namespace) -> int:
         _report("TensorRT", lambda: versions.version() if machine.tensorrt_package() else "none")
     fine &= _report("Cache", lambda: cache.summary(cache.entries()))
     _report("Weights", lambda: ", ".join(filter(find_weights, BUILT_IN)) or "none yet")
-    _report("Runtime", lambda: f"cpu, because {reason}" if reason else "tensorrt")
+    runtime = (f"cpu, because {reason}" if gpus else "cpu") if reason else "tensorrt"
+    _report("Runtime", lambda: runtime)
     return 0 if fine else 1
