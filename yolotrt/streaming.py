@@ -96,7 +96,7 @@ class Stream:
                 if self._stopped:
                     return
                 # With no length to go by, widen if both source and caller kept waiting for us.
-                if count == LONG and not self._chosen and min(stalls, self._waits) > LONG // 4:
+                if count == LONG and not self._chosen and min(stalls, self._waits) > LONG // 16:
                     self._resize(self._runtime.widen(None))
                 later = isinstance(picture, lasting)
                 item = (

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import DOG, ROOT, assert_same
 from yolotrt import Detector, YoloTrtError
-from yolotrt.streaming import LONG
+from yolotrt.streaming import LONG, Stream
 
 
 @pytest.mark.parametrize("count", [0, 1, 5, LONG + 7])
@@ -113,3 +113,36 @@ def test_exit_is_clean_with_a_stream_under_way(residual, runtime):
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=300)
     assert (result.returncode, result.stdout) == (0, "768\n"), result.stderr
     assert "Error" not in result.stderr
+
+
+class Paced:
+    """A runtime whose runs take a while and end together, as a GPU's lanes do."""
+
+    def __init__(self):
+        self.batches = []
+
+    def stage(self, picture):
+        return picture
+
+    def run(self, staged, floor, batch):
+        self.batches.append(batch)
+        time.sleep(0.004 - time.monotonic() % 0.004)
+        return staged
+
+    def widen(self, batch):
+        return 32
+
+    def depth(self, batch):
+        return 4 if batch == 1 else 2
+
+
+@pytest.mark.parametrize(("pause", "widest"), [(0, 32), (0.004, 1)])
+def test_a_generator_gets_wide_batches_only_if_it_outruns_single_ones(pause, widest):
+    def numbers():
+        for number in range(LONG + 40):
+            yield number
+            time.sleep(pause)
+
+    runtime = Paced()
+    assert list(Stream(runtime, 0, list, None).results(numbers())) == list(range(LONG + 40))
+    assert (set(runtime.batches[:LONG]), runtime.batches[-1]) == ({1}, widest)

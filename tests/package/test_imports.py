@@ -2,6 +2,7 @@
 
 import ast
 import importlib.util
+import os
 import subprocess
 import sys
 
@@ -84,3 +85,10 @@ def test_importing_the_package_loads_no_runtime():
     assert "yolotrt.detector" in modules.split()
     assert [name for name in modules.split() if name.startswith(HEAVY)] == []
     assert [name for name in ("libcuda", "libnvinfer", "libnvrtc") if name in libraries] == []
+
+
+def test_onnx_runtimes_telemetry_is_off_before_it_loads():
+    script = "import os, yolotrt; print(os.environ['ORT_DISABLE_TELEMETRY'])"
+    clean = {name: value for name, value in os.environ.items() if not name.startswith("ORT_")}
+    output = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, env=clean, text=True)
+    assert output == "1\n"
