@@ -61,7 +61,7 @@ def load(
     device: int,
     budget: float | None = None,
 ) -> Loaded:
-    if isinstance(model, Model) or model in catalog.BUILT_IN or not is_archive(model):
+    if isinstance(model, Model) or model in list(catalog.BUILT_IN) or not is_archive(model):
         kind = choose_runtime(runtime, device)  # it fails sooner than a download does
         if not isinstance(model, Model):
             model = load_model(model, weights, names, size, darknet)

@@ -120,6 +120,8 @@ def test_classes_filter_the_rows(classes, residual, cases):
         ({"darknet": "hank"}, "choose from pjreddie"),
         ({"classes": ["cow"]}, "no class 'cow'"),
         ({"classes": 3}, "a number from 0 to 2"),
+        ({"names": ["a", "b", "c"]}, "names is a list; give the path"),
+        ({"model": None}, "model is a NoneType"),
         ({"batch": 0}, "batch is 0"),
         ({"device": "cuda:0"}, "number of a GPU"),
         ({"model": "yolov3tiny"}, "did you mean yolov3-tiny"),
@@ -128,6 +130,11 @@ def test_classes_filter_the_rows(classes, residual, cases):
 def test_bad_options_are_named(options, message, residual):
     with pytest.raises(YoloTrtError, match=message):
         Detector(**{"model": residual, "runtime": "cpu", **options})
+
+
+def test_weights_given_as_the_model_are_told_apart(tiny_weights):
+    with pytest.raises(YoloTrtError, match="its weights as --weights"):
+        Detector(tiny_weights / "yolov3-tiny.weights", runtime="cpu")
 
 
 def test_bench_reports_each_measure(residual, runtime):

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from yolotrt.darknet import catalog
-from yolotrt.darknet.cfg import suggestion
+from yolotrt.darknet.cfg import MAX_BYTES, suggestion
 from yolotrt.darknet.layers import Parameters
 from yolotrt.darknet.names import class_names
 from yolotrt.darknet.network import Network, Size, read_cfg
@@ -71,12 +71,20 @@ def load_model(
     darknet: str | None = None,
 ) -> Model:
     """Read and check a built-in model, downloading its weights if need be, or a cfg."""
+    for option, path in (("model", model), ("weights", weights or ""), ("names", names or "")):
+        if not isinstance(path, str | os.PathLike):
+            raise YoloTrtError(f"{option} is a {type(path).__name__}; give the path of a file")
     variant = None if darknet is None else find_variant(darknet)
     built_in = catalog.BUILT_IN.get(model) if isinstance(model, str) else None
     if not built_in and not os.path.exists(model):
         raise YoloTrtError(
             f"{model}: no such file or model;{suggestion(str(model), catalog.BUILT_IN)} give a cfg,"
             f" a file that `build` wrote, or one of {', '.join(catalog.BUILT_IN)}"
+        )
+    if not built_in and os.path.isfile(model) and os.path.getsize(model) > MAX_BYTES:
+        raise YoloTrtError(
+            f"{model}: is over the limit of {MAX_BYTES:,} bytes for a cfg; give the cfg as --model"
+            " and its weights as --weights, not an ONNX or built file"
         )
     cfg = built_in.cfg if built_in else Path(model)
     network = read_cfg(cfg, size)

@@ -15,7 +15,7 @@ _MANIFEST = "yolotrt.json"
 
 
 def is_archive(path: PathLike) -> bool:
-    if not os.path.isfile(path):
+    if not isinstance(path, str | os.PathLike) or not os.path.isfile(path):
         return False
     with reading(path) as file:
         return file.read(4) == b"PK\x03\x04"
