@@ -8,8 +8,9 @@ import secrets
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
@@ -100,8 +101,23 @@ def cache_dir() -> Path:
     )
 
 
-def refuse_overwriting(output: PathLike, *inputs: PathLike | None) -> None:
-    for given in inputs:
-        with suppress(OSError):
-            if given is not None and os.path.samefile(output, given):
-                raise YoloTrtError(f"{output}: is one of the inputs; write to another file")
+class Protected:
+    """Files that no output may replace, under any name or link. None stands for no file."""
+
+    def __init__(self, inputs: Iterable[PathLike | int | None]) -> None:
+        self._inputs = inputs
+
+    def protect(self, output: PathLike) -> None:
+        if os.path.isfile(output) and _identity(output) in self._identities:
+            raise YoloTrtError(f"{output}: is an input and would be overwritten; write elsewhere")
+
+    @cached_property
+    def _identities(self) -> set[tuple[int, int] | None]:
+        return {_identity(path) for path in self._inputs if path is not None}
+
+
+def _identity(path: PathLike | int) -> tuple[int, int] | None:
+    with suppress(OSError, ValueError):
+        status = os.stat(path)
+        return status.st_dev, status.st_ino
+    return None

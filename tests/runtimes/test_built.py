@@ -58,4 +58,4 @@ def test_the_output_never_replaces_the_weights(residual):
     before = weights.read_bytes()
     result = yolotrt("build", "--model", residual, "--runtime=cpu", "-o", weights)
     assert (result.returncode, weights.read_bytes()) == (1, before)
-    assert "is one of the inputs" in result.stderr
+    assert "is an input" in result.stderr

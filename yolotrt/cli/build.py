@@ -9,7 +9,7 @@ from argparse import ArgumentParser, Namespace
 from yolotrt.cli.options import add_model_options, add_runtime_options, model_from
 from yolotrt.detector import check_batch
 from yolotrt.errors import YoloTrtError
-from yolotrt.files import refuse_overwriting
+from yolotrt.files import Protected
 from yolotrt.loading import choose_precision
 from yolotrt.runtimes import choose_runtime
 from yolotrt.runtimes.built import Built
@@ -34,7 +34,7 @@ def run(args: Namespace) -> int:
     model = model_from(args)
     outputs = [path for path in (args.output, args.save_calibration) if path]
     for output in outputs:
-        refuse_overwriting(output, model.cfg, model.weights, args.names, args.calibration)
+        Protected([model.cfg, model.weights, args.names, args.calibration]).protect(output)
     if len(set(map(os.path.realpath, outputs))) < len(outputs):
         raise YoloTrtError(f"{args.output}: is also --save-calibration; give each its own file")
     gate_on = "cpu" if kind.name == "cpu" else "auto"  # TensorRT-RTX can build without a GPU

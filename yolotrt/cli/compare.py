@@ -10,10 +10,10 @@ from itertools import groupby
 from pathlib import Path
 
 from yolotrt.cli import options
-from yolotrt.cli.outputs.naming import Inputs
 from yolotrt.cli.record import add_model_options, model_files
 from yolotrt.darknet.model import Model
 from yolotrt.errors import YoloTrtError
+from yolotrt.files import Protected
 from yolotrt.regression.comparison.dumps import SUFFIXES, DumpSide
 from yolotrt.regression.comparison.report import write_dump, write_report
 from yolotrt.regression.comparison.sides import DarknetSide, Side, YoloTrtSide
@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
         reference, other = _sides(args, stack)
         read = [args.picture, *args.sides, *model_files(reference.model, args)]
         read += [*model_files(other.model, args), *reference.files, *other.files]
-        inputs = Inputs([], map(str, read))
+        inputs = Protected(read)
         for path in filter(None, [args.report, *dumps]):
             inputs.protect(path)
         comparison = compare(args.picture, reference, other, args.conf, args.iou)

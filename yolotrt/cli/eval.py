@@ -6,7 +6,7 @@ import argparse
 import json
 
 from yolotrt.cli import options
-from yolotrt.files import refuse_overwriting
+from yolotrt.files import Protected
 from yolotrt.regression.evaluation.loading import load_dataset
 from yolotrt.regression.evaluation.plot import plot_format, save_plot
 from yolotrt.regression.evaluation.scoring import score
@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
             args.data, detector.names, args.labels, model_labelled=args.model_labelled
         )
         if args.plot:
-            refuse_overwriting(args.plot, *(sample.picture for sample in dataset.samples))
+            Protected(sample.picture for sample in dataset.samples).protect(args.plot)
         result = score(detector, dataset, args.conf, args.iou, progress=True)
     print(json.dumps(result.to_dict()) if args.format == "json" else result)
     if args.plot:

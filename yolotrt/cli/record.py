@@ -8,9 +8,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from yolotrt.cli import options
-from yolotrt.cli.outputs.naming import Inputs
 from yolotrt.darknet.model import Model
 from yolotrt.errors import YoloTrtError
+from yolotrt.files import Protected
 from yolotrt.regression.darknet import Darknet
 from yolotrt.regression.golden import write_golden
 from yolotrt.regression.recording import import_output, open_model, record
@@ -73,7 +73,7 @@ def run(args: argparse.Namespace) -> int:
             open_model(args.model, args.weights, args.names, args.size, variant, args.seed)
         )
         read = [*args.pictures, *pictures, args.library or args.imported, *model_files(model, args)]
-        Inputs([], map(str, read)).protect(args.output)
+        Protected(read).protect(args.output)
         if darknet:
             shown = with_progress((picture for picture in pictures), len(pictures))
             golden = record(
@@ -89,7 +89,7 @@ def run(args: argparse.Namespace) -> int:
             golden = import_output(
                 args.imported, model, pictures, args.conf, args.iou, seed=args.seed
             )
-            Inputs([], (str(picture.path) for picture in golden.pictures)).protect(args.output)
+            Protected(picture.path for picture in golden.pictures).protect(args.output)
     write_golden(golden, args.output)
     rows = sum(len(picture.detections) for picture in golden.pictures)
     log.info(

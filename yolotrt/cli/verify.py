@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 
 from yolotrt.cli import options
-from yolotrt.cli.outputs.naming import Inputs
 from yolotrt.errors import YoloTrtError
+from yolotrt.files import Protected
 from yolotrt.regression import selftest
 from yolotrt.regression.golden import Tolerance, read_golden
 from yolotrt.regression.junit import write_junit
@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
     for golden in map(read_golden, goldens):  # a bad file is told before any engine is built
         read += [golden.model.cfg, golden.model.weights, *(each.path for each in golden.pictures)]
     if args.junit:
-        Inputs([], (str(path) for path in read if path)).protect(args.junit)
+        Protected(read).protect(args.junit)
     results = []
     for path in goldens:
         result = verify(

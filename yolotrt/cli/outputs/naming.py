@@ -6,25 +6,21 @@ import os
 import re
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from functools import cached_property
 from itertools import chain
 
-from yolotrt.errors import YoloTrtError
+from yolotrt.files import Protected
 from yolotrt.sources import Frame, Source
 from yolotrt.sources.source import STDIN
 
 
-class Inputs:
+class Inputs(Protected):
     """The files that a run reads."""
 
     def __init__(self, sources: Sequence[Source], others: Iterable[str]) -> None:
-        self.sources, self._others = sources, others
-
-    def protect(self, path: str) -> None:
-        """Refuse to write `path` if it is an input, under any name or link."""
-        if os.path.isfile(path) and _identity(path) in self._identities:
-            raise YoloTrtError(f"{path}: is an input and would be overwritten; write elsewhere")
+        paths = (source.target for source in sources if source.is_file)
+        super().__init__(chain(paths, others, [0]))  # 0 is standard input, which may be a file
+        self.sources = sources
 
     def relative(self, path: str) -> str:
         """The path from the folder that all inputs share, so that equal names stay apart."""
@@ -53,15 +49,3 @@ class Inputs:
             folders.add(os.curdir)
         shared = os.path.commonpath([os.path.abspath(folder) for folder in folders or [os.curdir]])
         return os.path.join(shared, "")
-
-    @cached_property
-    def _identities(self) -> set[tuple[int, int] | None]:
-        paths = (source.target for source in self.sources if source.is_file)
-        return {_identity(path) for path in chain(paths, self._others, [0])}
-
-
-def _identity(path: str | int) -> tuple[int, int] | None:
-    with suppress(OSError, ValueError):
-        status = os.stat(path)
-        return status.st_dev, status.st_ino
-    return None
