@@ -12,6 +12,7 @@ from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 from unittest.mock import patch
 
+from yolotrt.darknet.model import DEFAULT_MODEL
 from yolotrt.detections import Detections
 from yolotrt.detector import Detector
 from yolotrt.errors import YoloTrtError
@@ -45,7 +46,9 @@ class BatchDetector:
     the first of `bytes`, `image`, `path` and `item` unless named. `options` are `Detector`'s.
     """
 
-    def __init__(self, model: Any = "yolov3", *, column: str | None = None, **options: Any) -> None:
+    def __init__(
+        self, model: Any = DEFAULT_MODEL, *, column: str | None = None, **options: Any
+    ) -> None:
         self._columns = (column,) if column else _COLUMNS
         self._detector = Detector(model, **options)
 
@@ -79,7 +82,7 @@ class BatchDetector:
 
 
 def detect_dataset(
-    dataset: Any, model: Any = "yolov3", *, column: str | None = None, **options: Any
+    dataset: Any, model: Any = DEFAULT_MODEL, *, column: str | None = None, **options: Any
 ) -> Any:
     """A Ray data set with `BatchDetector`'s columns, computed on all of the cluster."""
     options = _portable({"model": model, **options})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import secrets
 import shutil
 import stat
@@ -39,6 +40,11 @@ def read_text(path: PathLike, limit: int, *, errors: str = "strict") -> str:
         return data.decode("utf-8-sig", errors)
     except UnicodeDecodeError as error:
         raise YoloTrtError(f"{path}: is not UTF-8 text; save it as UTF-8") from error
+
+
+def split_lines(text: str) -> list[str]:
+    """Unlike `str.splitlines`, this breaks at nothing but line ends."""
+    return re.split(r"\r{0,2}\n|\r", text)
 
 
 def sha256(path: PathLike) -> str:

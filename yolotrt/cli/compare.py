@@ -20,9 +20,10 @@ from yolotrt.regression.comparison.sides import DarknetSide, Side, YoloTrtSide
 from yolotrt.regression.comparison.stages import compare
 from yolotrt.regression.darknet import Darknet
 from yolotrt.regression.recording import open_model
+from yolotrt.runtimes import RUNTIMES
 from yolotrt.vision.pictures import read_picture
 
-_RUNTIME = re.compile(r"(auto|cpu|tensorrt)(?::(.+))?")
+_RUNTIME = re.compile(f"({'|'.join(RUNTIMES)})(?::(.+))?")
 _LIBRARY = re.compile(r".*\.so(\.\d+)*", re.DOTALL)
 
 

@@ -6,11 +6,15 @@ import argparse
 from pathlib import Path
 
 from yolotrt.darknet import catalog
+from yolotrt.darknet.model import DEFAULT_MODEL
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "models", nargs="*", metavar="MODEL", help=f"{', '.join(catalog.BUILT_IN)}; default yolov3"
+        "models",
+        nargs="*",
+        metavar="MODEL",
+        help=f"{', '.join(catalog.BUILT_IN)}; default {DEFAULT_MODEL}",
     )
     parser.add_argument("--model", action="append", default=[], help="the same as MODEL")
     parser.add_argument("--all", action="store_true", help="every built-in model")
@@ -28,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
     models = [catalog.built_in(name) for name in args.models + args.model]
     if args.all or (args.list and not models):
         models = list(catalog.BUILT_IN.values())
-    for model in models or [catalog.built_in("yolov3")]:
+    for model in models or [catalog.built_in(DEFAULT_MODEL)]:
         found = catalog.find_weights(model.name)
         if args.list:
             print(f"{model.name:<12} {model.size / 1e6:3.0f} MB  {found or 'not on disk'}")

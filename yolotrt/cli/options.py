@@ -77,7 +77,7 @@ def detector_options(args: Namespace) -> dict[str, Any]:
     return {name: getattr(args, name) for name in (*_MODEL, *_RUN) if hasattr(args, name)}
 
 
-def detector_from(args: Namespace, **overrides: Any) -> Detector:
-    detector = Detector(**{**detector_options(args), **overrides})
+def detector_from(args: Namespace) -> Detector:
+    detector = Detector(**detector_options(args))
     log.info("%s", detector.description)
     return detector

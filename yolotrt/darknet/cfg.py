@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 from yolotrt.darknet.unsupported import refusal
 from yolotrt.errors import YoloTrtError
-from yolotrt.files import PathLike, read_text
+from yolotrt.files import PathLike, read_text, split_lines
 
 MAX_BYTES = 1 << 20
 MAX_LAYERS = 4096
@@ -187,11 +187,6 @@ def quoted(text: str) -> str:
 def suggestion(word: str, choices: Collection[str]) -> str:
     close = difflib.get_close_matches(word[:64], choices, n=1)
     return f" did you mean {close[0]}?" if close else ""
-
-
-def split_lines(text: str) -> list[str]:
-    """Unlike `str.splitlines`, this breaks at nothing but line ends."""
-    return re.split(r"\r{0,2}\n|\r", text)
 
 
 def read_sections(path: PathLike) -> list[Section]:

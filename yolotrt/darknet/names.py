@@ -6,9 +6,9 @@ import os
 import re
 from pathlib import Path
 
-from yolotrt.darknet.cfg import quoted, split_lines
+from yolotrt.darknet.cfg import quoted
 from yolotrt.errors import YoloTrtError
-from yolotrt.files import PathLike, read_text
+from yolotrt.files import PathLike, read_text, split_lines
 
 MAX_BYTES = 4 << 20
 

@@ -11,9 +11,7 @@ from yolotrt.errors import YoloTrtError
 from yolotrt.regression.fields import MAX_BYTES, Field
 from yolotrt.regression.golden import Row, Tolerance
 from yolotrt.regression.text import printable
-
-HIDDEN = "dont_show"
-"""Darknet leaves classes whose names start with this out of both outputs."""
+from yolotrt.sources.datasets import LOWEST_JSON_SCORE
 
 _JSON_START = re.compile(r"\s*\[\s*(\{|\]|$)")
 # Darknet does not escape these two strings. Its spacing tells them from any formatter's.
@@ -66,7 +64,7 @@ def _read_json(text: str, path: files.PathLike, names: tuple[str, ...]) -> Outpu
             rows.append((class_id, found["confidence"].number(0), box))
         pictures.append((frame["filename"].path(), rows))
     # Six decimals: half a unit on the centre and a quarter on the half-width.
-    return Output("out", Tolerance(5e-7, 7.5e-7), True, 0.005, pictures)
+    return Output("out", Tolerance(5e-7, 7.5e-7), True, LOWEST_JSON_SCORE, pictures)
 
 
 def _read_text(text: str, path: files.PathLike, names: tuple[str, ...]) -> Output:
@@ -74,7 +72,7 @@ def _read_text(text: str, path: files.PathLike, names: tuple[str, ...]) -> Outpu
     for number, name in enumerate(names):
         numbers.setdefault(name.strip(), []).append(number)
     pictures: list[tuple[str, list[Row]]] = []
-    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
+    for number, line in enumerate(files.split_lines(text), 1):
         picture, predicted, _ = line.rpartition(": Predicted in ")
         if predicted:
             pictures.append((picture.rpartition(_PROMPT)[2].strip(), []))

@@ -13,7 +13,7 @@ from yolotrt.detections import Detections
 from yolotrt.regression.golden import Tolerance
 from yolotrt.regression.text import printable
 from yolotrt.vision.accuracy import box_iou
-from yolotrt.vision.nms import suppress
+from yolotrt.vision.nms import overlap
 
 Kind = Literal["missing", "extra", "drifted", "borderline"]
 KINDS: tuple[Kind, ...] = ("missing", "extra", "drifted", "borderline")
@@ -208,12 +208,12 @@ def _suppress(
     iou: float,
     beta: float | None,
 ) -> NDArray[np.bool_]:
-    """Whether NMS would let each of these rows suppress the box, asked of NMS itself."""
-    pairs = np.vstack([side.xyxy[rows], np.tile(box, (len(rows), 1))])
-    corners = (pairs / np.array([side.width, side.height] * 2, np.float32)).T
+    """Whether NMS would let each of these rows suppress the box, by NMS's own measure."""
+    stacked = np.vstack([side.xyxy[rows], box])
+    corners = (stacked / np.array([side.width, side.height] * 2, np.float32)).T
     with np.errstate(all="ignore"):
         boxes = np.vstack([corners, (corners[2:] - corners[:2]).prod(axis=0)])
-        return ~suppress(boxes, np.tile(np.arange(len(rows)), 2), iou, beta)[len(rows) :]
+        return overlap(boxes[:, :-1], boxes[:, -1:], beta) > iou
 
 
 def _distances(

@@ -27,11 +27,11 @@ from yolotrt.regression.golden import (
     pixels_sha256,
     read_golden,
 )
-from yolotrt.regression.imported import HIDDEN
 from yolotrt.regression.matching import Match, Selection, match
 from yolotrt.regression.recording import open_model
 from yolotrt.regression.text import counted, printable
 from yolotrt.runtimes.archive import is_archive
+from yolotrt.sources.datasets import HIDDEN
 from yolotrt.sources.progress import with_progress
 from yolotrt.vision.pictures import read_picture
 

@@ -23,7 +23,7 @@ _GRAPH = "model.onnx"
 
 
 class Session:
-    """An ONNX graph from one picture's network input."""
+    """An ONNX graph of one input, run on one picture's tensor."""
 
     def __init__(self, graph: bytes) -> None:
         options = onnxruntime.SessionOptions()
@@ -39,10 +39,11 @@ class Session:
         self._session = onnxruntime.InferenceSession(
             graph, options, providers=["CPUExecutionProvider"]
         )
+        self._input = self._session.get_inputs()[0].name
 
     def __call__(self, tensor: Array) -> list[Array]:
         try:
-            return [output[0] for output in self._session.run(None, {"input": tensor[None]})]
+            return [output[0] for output in self._session.run(None, {self._input: tensor[None]})]
         except Exception as error:
             if "alloc" not in str(error):
                 raise

@@ -1,10 +1,14 @@
-"""Darknet's conventions for data sets: where labels lie, and COCO's numbers."""
+"""Darknet's conventions for data sets: where labels lie, what is left out, and COCO's numbers."""
 
 from __future__ import annotations
 
 import re
 from pathlib import PurePath
 
+HIDDEN = "dont_show"
+"""Darknet leaves classes whose names start with this out of `-out` and `-ext_output`."""
+LOWEST_JSON_SCORE = 0.005
+"""`-out` holds only scores above this."""
 COCO_IDS = tuple(n for n in range(1, 91) if n not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83))
 """COCO's category id for each of its 80 classes."""
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from yolotrt.errors import YoloTrtError
-from yolotrt.files import read_text, reading
+from yolotrt.files import read_text, reading, split_lines
 from yolotrt.sources.source import STDIN, OnError, Source, reraise
 from yolotrt.sources.urls import is_url, without_secrets
 from yolotrt.vision.pictures import header_reader
@@ -157,7 +157,7 @@ def _existing(path: str, on_error: OnError) -> Iterator[Source]:
         not lower.endswith(_MEDIA_SUFFIXES) and sniff(_start(path)) == "list"
     ):
         text = read_text(path, MAX_LIST_BYTES, errors="surrogateescape")
-        for entry in listed(re.split(r"\r\n?|\n", text), path, os.path.dirname(path)):
+        for entry in listed(split_lines(text), path, os.path.dirname(path)):
             if isinstance(entry, Source):
                 yield entry
             else:

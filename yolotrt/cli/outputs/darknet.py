@@ -12,9 +12,7 @@ from yolotrt.detections import Detections
 from yolotrt.errors import YoloTrtError
 from yolotrt.regression.text import printable
 from yolotrt.sources import Frame
-from yolotrt.sources.datasets import COCO_IDS, coco_image_id
-
-_LOWEST_JSON_SCORE = 0.005
+from yolotrt.sources.datasets import COCO_IDS, HIDDEN, LOWEST_JSON_SCORE, coco_image_id
 
 Row = dict[str, Any]
 
@@ -52,7 +50,7 @@ class DarknetJson(Format):
         self._count += 1
         objects = []
         for row in found.to_dicts():
-            if _is_shown(row) and row["confidence"] > _LOWEST_JSON_SCORE:
+            if _is_shown(row) and row["confidence"] > LOWEST_JSON_SCORE:
                 x, y, width, height = _relative(row, found)
                 objects.append(
                     f'  {{"class_id":{row["class_id"]}, "name":{json.dumps(row["class_name"])},'
@@ -118,7 +116,7 @@ def _by_box(rows: list[Row]) -> list[list[Row]]:
 
 
 def _is_shown(row: Row) -> bool:
-    return not row["class_name"].startswith("dont_show")
+    return not row["class_name"].startswith(HIDDEN)
 
 
 def _relative(row: Row, found: Detections) -> tuple[float, float, float, float]:

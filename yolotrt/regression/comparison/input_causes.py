@@ -18,7 +18,7 @@ from yolotrt import files
 from yolotrt.darknet.spec import Spec
 from yolotrt.regression.comparison.causes import Cause
 from yolotrt.regression.comparison.sides import Tensor
-from yolotrt.vision.letterbox import Placement, network_input, placement
+from yolotrt.vision.letterbox import FILL, Placement, network_input, placement
 from yolotrt.vision.pictures import Pixels
 
 Resize = Callable[[Pixels, tuple[int, int]], NDArray[Any]]
@@ -253,7 +253,7 @@ def _fill(fit: _Fit) -> list[Cause]:
     fill = np.median(fit.planes[:, padding].astype(np.float64), axis=1)
     if _range(fit):
         fill = (fill - fit.offset) / fit.gain
-    if np.abs(fill - 0.5).max() <= _EXACT + bool(_range(fit)) * fit.residual:
+    if np.abs(fill - FILL).max() <= _EXACT + bool(_range(fit)) * fit.residual:
         return []
     value = round(float(fill.mean()), 4) + 0
     return [

@@ -6,14 +6,14 @@ import itertools
 from collections.abc import Iterator
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 
 from yolotrt.darknet.layers import Head, Layer
 from yolotrt.darknet.model import Model
-from yolotrt.export.graph import Formats, build_graph, tensor_name
+from yolotrt.export.graph import Formats, build_graph
 from yolotrt.regression.comparison.causes import Cause
 from yolotrt.regression.comparison.sides import Side, Tensor
+from yolotrt.runtimes.cpu import Session
 
 FP16_ERROR = 0.01
 """The relative error up to which one layer's is put down to half precision."""
@@ -134,15 +134,11 @@ def _shifted(layer: Layer, model: Model, source: Tensor, outputs: tuple[Tensor, 
         return False
     start = layer.sources[0]
     graph = build_graph(model.network, model.parameters, Formats(), [layer.index], start=start)
-    session = onnxruntime.InferenceSession(
-        graph.SerializeToString(), providers=["CPUExecutionProvider"]
-    )
+    session = Session(graph.SerializeToString())
     apart = np.abs(outputs[0] - outputs[1])[:, 1:-1, 1:-1].mean()
     for step in itertools.product((-1, 0, 1), repeat=2):
         if any(step):
-            ((moved,),) = session.run(
-                None, {tensor_name(start): np.roll(source, step, (1, 2))[None]}
-            )
+            (moved,) = session(np.roll(source, step, (1, 2)))
             if any(np.abs(moved - output)[:, 1:-1, 1:-1].mean() < apart / 4 for output in outputs):
                 return True
     return False
