@@ -186,3 +186,14 @@ def test_a_trimmed_video_states_more_frames_than_it_shows_and_is_sound(detect):
     assert not os.system("ffmpeg -v quiet -ss 0.55 -i v.mp4 -c copy cut.mp4")
     run = detect("cut.mp4", "--format", "json")
     assert (run.status, len(records(run.out))) == (0, 34)
+
+
+@pytest.mark.parametrize("suffix", [".weights", ".names", ".json"])
+def test_an_output_file_replaces_none_of_the_models_files(suffix, detect, toy):
+    shutil.copytree(toy.parent, "model")
+    put("model/toy.json", b"{}")
+    path = Path("model/toy").with_suffix(suffix)
+    before = path.read_bytes()
+    int8 = ["--precision=int8", "--calibration", path] if suffix == ".json" else []
+    result = detect(picture("a.png"), "--model=model/toy.cfg", *int8, "-o", path)
+    assert (path.read_bytes(), "is an input" in result.err) == (before, True)

@@ -6,7 +6,7 @@ import logging
 import os
 from argparse import ArgumentParser, Namespace
 
-from yolotrt.cli.options import add_model_options, add_runtime_options, model_from
+from yolotrt.cli.options import add_model_options, add_runtime_options, model_files, model_from
 from yolotrt.detector import check_batch
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import Protected
@@ -34,7 +34,7 @@ def run(args: Namespace) -> int:
     model = model_from(args)
     outputs = [path for path in (args.output, args.save_calibration) if path]
     for output in outputs:
-        Protected([model.cfg, model.weights, args.names, args.calibration]).protect(output)
+        Protected(model_files(args, model)).protect(output)
     if len(set(map(os.path.realpath, outputs))) < len(outputs):
         raise YoloTrtError(f"{args.output}: is also --save-calibration; give each its own file")
     gate_on = "cpu" if kind.name == "cpu" else "auto"  # TensorRT-RTX can build without a GPU

@@ -10,7 +10,8 @@ from itertools import groupby
 from pathlib import Path
 
 from yolotrt.cli import options
-from yolotrt.cli.record import add_model_options, model_files
+from yolotrt.cli.options import model_files
+from yolotrt.cli.record import add_model_options
 from yolotrt.darknet.model import Model
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import Protected
@@ -56,8 +57,8 @@ def run(args: argparse.Namespace) -> int:
     dumps = [f"{stem}.npy", f"{stem}.png"] if args.dump else []
     with ExitStack() as stack:
         reference, other = _sides(args, stack)
-        read = [args.picture, *args.sides, *model_files(reference.model, args)]
-        read += [*model_files(other.model, args), *reference.files, *other.files]
+        read = [args.picture, *args.sides, *model_files(args, reference.model)]
+        read += [*model_files(args, other.model), *reference.files, *other.files]
         inputs = Protected(read)
         for path in filter(None, [args.report, *dumps]):
             inputs.protect(path)

@@ -133,8 +133,7 @@ def run(args: argparse.Namespace) -> int:
 def _writers(
     args: argparse.Namespace, sources: list[Source], stack: ExitStack, report: OnError
 ) -> list[Write]:
-    given = [*args.sources, args.model, args.weights, args.names]
-    inputs = Inputs(sources, [str(path) for path in given if path])
+    inputs = Inputs(sources, [*args.sources, *options.model_files(args)])
     for path in filter(None, (args.output, args.out)):
         inputs.protect(path)
     form: Format

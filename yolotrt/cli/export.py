@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from argparse import ArgumentParser, Namespace
 
-from yolotrt.cli.options import add_model_options, add_precision_options, model_from
+from yolotrt.cli.options import add_model_options, add_precision_options, model_files, model_from
 from yolotrt.export import check_options, export_onnx
 from yolotrt.export.ops import DEFAULT_OPSET, OPSETS
 from yolotrt.files import Protected, writing
@@ -37,7 +37,7 @@ def run(args: Namespace) -> int:
     batch = int(args.batch) if args.batch.isdecimal() else args.batch
     check_options(args.opset, batch, args.precision, end_to_end=args.end_to_end)
     model = model_from(args)
-    Protected([model.cfg, model.weights, args.names, args.calibration]).protect(args.output)
+    Protected(model_files(args, model)).protect(args.output)
     precision = choose_precision(model, args.precision, args.calibration, "auto", 0, args.budget)
     graph = export_onnx(
         model, args.opset, batch, precision.name, precision.scales, end_to_end=args.end_to_end

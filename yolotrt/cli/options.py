@@ -7,10 +7,11 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from yolotrt.darknet.catalog import BUILT_IN
-from yolotrt.darknet.model import DEFAULT_MODEL, Model, load_model
+from yolotrt.darknet.model import DEFAULT_MODEL, Model, load_model, namesakes
 from yolotrt.darknet.precision import PRECISIONS
 from yolotrt.darknet.variants import VARIANTS
 from yolotrt.detector import Detector
+from yolotrt.files import PathLike
 from yolotrt.runtimes import RUNTIMES
 
 _MODEL = ("model", "weights", "names", "size", "darknet")
@@ -71,6 +72,13 @@ def add_threshold_options(parser: ArgumentParser) -> None:
 
 def model_from(args: Namespace) -> Model:
     return load_model(*(getattr(args, name) for name in _MODEL))
+
+
+def model_files(args: Namespace, model: Model | None = None) -> list[PathLike]:
+    """The files that the options name or imply, which no output may replace."""
+    cfg = model.cfg if model else args.model
+    paths = [cfg, *namesakes(cfg or ""), model.weights if model else args.weights, args.names]
+    return [path for path in (*paths, getattr(args, "calibration", None)) if path]
 
 
 def detector_options(args: Namespace) -> dict[str, Any]:

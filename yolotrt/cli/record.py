@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from yolotrt.cli import options
-from yolotrt.darknet.model import Model
+from yolotrt.cli.options import model_files
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import Protected
 from yolotrt.regression.darknet import Darknet
@@ -55,10 +55,6 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, metavar="N", help="use seeded weights, not a file")
 
 
-def model_files(model: Model, args: argparse.Namespace) -> list[str]:
-    return [str(path) for path in (model.cfg, model.weights, args.names) if path]
-
-
 def run(args: argparse.Namespace) -> int:
     pictures = list_pictures(args.pictures) if args.pictures or args.library else []
     with ExitStack() as stack:
@@ -72,7 +68,7 @@ def run(args: argparse.Namespace) -> int:
         model = stack.enter_context(
             open_model(args.model, args.weights, args.names, args.size, variant, args.seed)
         )
-        read = [*args.pictures, *pictures, args.library or args.imported, *model_files(model, args)]
+        read = [*args.pictures, *pictures, args.library or args.imported, *model_files(args, model)]
         Protected(read).protect(args.output)
         if darknet:
             shown = with_progress((picture for picture in pictures), len(pictures))

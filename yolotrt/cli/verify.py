@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 
 from yolotrt.cli import options
+from yolotrt.darknet.model import namesakes
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import Protected
 from yolotrt.regression import selftest
@@ -43,9 +44,11 @@ def run(args: argparse.Namespace) -> int:
             " its own models"
         )
     goldens = args.goldens or selftest.GOLDENS
-    read = [*goldens, args.model, args.weights, args.names]
+    read = [*goldens, *options.model_files(args)]
     for golden in map(read_golden, goldens):  # a bad file is told before any engine is built
-        read += [golden.model.cfg, golden.model.weights, *(each.path for each in golden.pictures)]
+        model = golden.model
+        read += [model.cfg, model.weights, *namesakes(model.cfg)]
+        read += [each.path for each in golden.pictures]
     if args.junit:
         Protected(read).protect(args.junit)
     results = []

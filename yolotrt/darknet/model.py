@@ -135,8 +135,13 @@ def _check_logistic(cfg: Path, network: Network) -> None:
             return
 
 
+def namesakes(cfg: PathLike) -> list[Path | None]:
+    """The weights and names beside a cfg, which serve unless others are given."""
+    return [_namesake(Path(cfg), suffix) for suffix in (".weights", ".names")]
+
+
 def _namesake(cfg: Path, suffix: str) -> Path | None:
-    path = cfg.with_name(cfg.stem + suffix)
+    path = cfg.parent / (cfg.stem + suffix)
     return path if os.path.isfile(path) else None
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import chain
 
-from yolotrt.files import Protected
+from yolotrt.files import PathLike, Protected
 from yolotrt.sources import Frame, Source
 from yolotrt.sources.source import STDIN
 
@@ -17,7 +17,7 @@ from yolotrt.sources.source import STDIN
 class Inputs(Protected):
     """The files that a run reads."""
 
-    def __init__(self, sources: Sequence[Source], others: Iterable[str]) -> None:
+    def __init__(self, sources: Sequence[Source], others: Iterable[PathLike]) -> None:
         paths = (source.target for source in sources if source.is_file)
         super().__init__(chain(paths, others, [0]))  # 0 is standard input, which may be a file
         self.sources = sources
