@@ -15,7 +15,6 @@ from yolotrt.regression.seeded import write_weights
 from yolotrt.runtimes import cache
 from yolotrt.runtimes.built import Built
 from yolotrt.runtimes.tensorrt import builder, building, kernels, machine, versions
-from yolotrt.runtimes.tensorrt.stem import Stem
 
 pytestmark = pytest.mark.skipif(
     machine.tensorrt_package() != "tensorrt_rtx" or bool(machine.find_gpus()),
@@ -30,7 +29,7 @@ def test_engines_and_their_kernels_build(name, precision, tmp_path):
     model = load_model(name, tmp_path / "weights", size=96)
     scales = Scales(dict.fromkeys(range(len(model.network.layers)), 8.0))
     chosen = Precision(precision, scales if precision == "int8" else None)
-    job, details = building.prepare(model, chosen, 2)
+    job, details = building.prepare(model, chosen, 2, machine.Gpu("", (8, 6), 0))
     assert len(builder.build(job, print).plan) > model.weights.stat().st_size / 5
 
     def binding(name, dtype):
@@ -39,7 +38,7 @@ def test_engines_and_their_kernels_build(name, precision, tmp_path):
 
     dtype = {"fp32": np.float32, "fp16": np.float16, "int8": np.int8}[precision]
     heads = [binding(name, np.float32) for name in details["outputs"]]
-    text = kernels.source(model.spec, Stem(**details["stem"]), binding("layer0", dtype), heads)
+    text = kernels.source(model.spec, details["opening"], binding(details["input"], dtype), heads)
     assert kernels.machine_code(text, (8, 6)).startswith(b"\x7fELF")
 
 
@@ -83,7 +82,7 @@ def test_only_a_change_in_what_an_engine_is_made_from_rebuilds_it(residual, tmp_
     for owner, name, value in [
         (building, "GRAPH_VERSION", 0),
         (versions, "version", lambda: "99"),
-        (building, "find_gpus", lambda: ["another GPU"]),
+        (building, "find_gpus", lambda: [machine.Gpu("another", (7, 5), 0)]),
     ]:
         monkeypatch.setattr(owner, name, value)
         assert rebuilds(), name

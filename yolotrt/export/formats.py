@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import logging
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from onnx import helper, numpy_helper
 
 from yolotrt.darknet.layers import Head, Parameters
+from yolotrt.darknet.model import Model
 from yolotrt.darknet.network import Network
 from yolotrt.darknet.precision import Precision
 from yolotrt.export.graph import Formats, build_graph
@@ -19,20 +21,24 @@ _HALF_MAX = float(np.finfo(np.float16).max)
 _HALF_LEAST = float(np.finfo(np.float16).smallest_normal)
 _HEADROOM = 8
 """How far a real picture may drive a layer beyond what the probes did."""
+_UNFIT: WeakKeyDictionary[Model, set[int]] = WeakKeyDictionary()
 
 log = logging.getLogger("yolotrt")
 
 
-def choose_formats(network: Network, parameters: Parameters, precision: Precision) -> Formats:
+def choose_formats(model: Model, precision: Precision) -> Formats:
     if precision.name == "fp32":
         return Formats()
+    network = model.network
+    if model not in _UNFIT:
+        _UNFIT[model] = _overflowing(network, model.parameters)
+        if listed := ", ".join(map(str, sorted(_UNFIT[model]))):
+            log.warning(
+                "These layers do not fit FP16; unless INT8, they stay in float32: %s", listed
+            )
     placed = place(network, precision.scales) if precision.scales else Formats()
-    wide = _overflowing(network, parameters) - placed.int8
-    if wide:
-        listed = ", ".join(map(str, sorted(wide)))
-        log.warning("These layers do not fit FP16, and stay in float32: %s", listed)
     narrow = {layer.index for layer in network.layers if not isinstance(layer, Head)}
-    return replace(placed, half=narrow - wide - placed.int8)
+    return replace(placed, half=narrow - _UNFIT[model] - placed.int8, unfit=_UNFIT[model])
 
 
 def _overflowing(network: Network, parameters: Parameters) -> set[int]:

@@ -33,6 +33,8 @@ class Formats:
     """The layers whose output is rounded to INT8, with the value of one step."""
     early: Mapping[int, float] = field(default_factory=dict)
     """The convolutions that are rounded before their activation, likewise."""
+    unfit: Set[int] = frozenset()
+    """The layers that would overflow FP16."""
 
     def dtype(self, index: int) -> FloatType:
         return np.float16 if index in self.half else np.float32

@@ -12,6 +12,7 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from yolotrt.darknet.layers import INPUT, Convolutional, Head
@@ -22,13 +23,14 @@ from yolotrt.runtimes import cache
 from yolotrt.runtimes.base import Parts
 from yolotrt.runtimes.tensorrt import versions
 from yolotrt.runtimes.tensorrt.builder import Job, Result
-from yolotrt.runtimes.tensorrt.machine import find_gpus
-from yolotrt.runtimes.tensorrt.stem import Stem, fusable
+from yolotrt.runtimes.tensorrt.front import CAPABILITY, front, front_end
+from yolotrt.runtimes.tensorrt.machine import Gpu, find_gpus
+from yolotrt.runtimes.tensorrt.stem import has_stem, stem
 
 if TYPE_CHECKING:
     from tqdm import tqdm
 
-GRAPH_VERSION = 1
+GRAPH_VERSION = 2
 """Raise it with every change to the graphs that engines are built from, or to `DETAILS`."""
 DETAILS = "engine.json"
 
@@ -70,7 +72,8 @@ def engine_parts(
     label = f"{spec}, {precision.name}, {purpose}, TensorRT {versions.version()}"
 
     def make() -> Parts:
-        job, details = prepare(model, precision, batch, every_layer=every_layer)
+        gpu = find_gpus()[device] if find_gpus() else None
+        job, details = prepare(model, precision, batch, gpu, every_layer=every_layer)
         shapes = {"size": key["size"], "batch": batch}
         plan = build_plan(job._replace(device=device), label, len(model.network.layers), shapes)
         return {plan_name(batch): plan, DETAILS: json.dumps(details).encode()}
@@ -79,7 +82,7 @@ def engine_parts(
 
 
 def prepare(
-    model: Model, precision: Precision, batch: int, *, every_layer: bool = False
+    model: Model, precision: Precision, batch: int, gpu: Gpu | None, *, every_layer: bool = False
 ) -> tuple[Job, dict[str, Any]]:
     """What to build, and what the runtime needs to know about the result."""
     from yolotrt.export.formats import choose_formats
@@ -91,24 +94,26 @@ def prepare(
         raise YoloTrtError(
             f"a batch of {batch} is too large for TensorRT; the most is {((1 << 31) - 1) // peak}"
         )
-    formats = choose_formats(network, parameters, precision)
+    formats = choose_formats(model, precision)
     wide = [
         layer.index
         for layer in network.layers
         if precision.name != "fp32"
         and not (layer.index in formats.half | formats.int8 or isinstance(layer, Head))
     ]
-    start, stem, rounded = INPUT, Stem.identity(network.input.channels), False
+    start, make_opening, rounded = INPUT, stem, False
     outputs: Sequence[int] = range(len(network.layers))
     layouts = {}
     if not every_layer:
-        if first := fusable(network):
-            # A vector of 32 INT8 channels is TensorRT's own layout only if there are just 32.
-            rounded = 0 in formats.steps and first.shape.channels == 32
-            step = formats.steps[0] if rounded else None
-            start, stem = 0, Stem.of(first, parameters, step)
-            if rounded or (0 in formats.half and first.shape.channels % 8 == 0):
-                layouts[tensor_name(0)] = "CHW32" if rounded else "HWC8"
+        can_fuse = precision.name != "fp32" and gpu and gpu.capability >= CAPABILITY
+        if can_fuse and (end := front_end(network, formats.unfit)):
+            start, make_opening, rounded = end, front, end in formats.steps
+            formats = replace(formats, half={end, *formats.half})
+        elif has_stem(network):
+            # A vector of 32 INT8 channels is channel-last only if there are just 32.
+            start, rounded = 0, 0 in formats.steps and network.shape(0).channels == 32
+        if rounded or (start in formats.half and network.shape(start).channels % 8 == 0):
+            layouts[tensor_name(start)] = "CHW32" if rounded else "HWC8"
         # A head only passes its input on, so take that as the convolution leaves it.
         outputs = [
             head.index
@@ -129,7 +134,9 @@ def prepare(
         "input": tensor_name(start),
         "outputs": list(map(tensor_name, outputs)),
         "layouts": layouts,
-        "stem": stem._asdict(),
+        "opening": make_opening(
+            network, parameters, start, formats.steps[start] if rounded else None
+        ),
         "peak": peak,
     }
     return job, details

@@ -1,4 +1,4 @@
-"""Compiles kernels.cu for one engine."""
+"""Compiles the kernels around one engine."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from yolotrt.darknet.spec import Spec
 from yolotrt.errors import YoloTrtError
 from yolotrt.runtimes import cache
 from yolotrt.runtimes.tensorrt.machine import install_command
-from yolotrt.runtimes.tensorrt.stem import Stem
+from yolotrt.runtimes.tensorrt.opening import Opening, macros
 from yolotrt.vision.letterbox import FILL
 
 PICK_ROWS = 128
@@ -36,13 +36,7 @@ class Binding(NamedTuple):
         return math.prod(self.shape) * self.dtype.itemsize
 
 
-def _braced(values: Any) -> str:
-    if isinstance(values, list | tuple):
-        return "{" + ", ".join(map(_braced, values)) + "}"
-    return f"{values!r}f" if isinstance(values, float) else str(int(values))
-
-
-def source(spec: Spec, stem: Stem, input: Binding, heads: Sequence[Binding]) -> str:
+def source(spec: Spec, opening: Opening, input: Binding, heads: Sequence[Binding]) -> str:
     table, first_row = [], 0
     for head, binding in zip(spec.heads, heads, strict=True):
         channels, cells = binding.shape[1], head.width * head.height
@@ -50,32 +44,28 @@ def source(spec: Spec, stem: Stem, input: Binding, heads: Sequence[Binding]) -> 
         is_half = binding.dtype == np.float16
         table.append((first_row, len(head.anchors), is_half, channels * cells, *strides))
         first_row += head.rows
-    constants = {
-        "WIDTH": spec.width,
-        "HEIGHT": spec.height,
-        "CHANNELS": spec.channels,
-        "FILL": FILL,
-        "SIZE": stem.size,
-        "STRIDE": stem.stride,
-        "PADDING": stem.padding,
-        **dict(zip(("BATCH", "FILTERS", "OUT_HEIGHT", "OUT_WIDTH"), input.shape, strict=True)),
-        "CHANNELS_LAST": input.channels_last,
-        "HEADS": len(table),
-        "HEAD_TABLE": table,
-        "ROWS": spec.rows,
-        "ROW_LENGTH": spec.row_length,
-        "OBJECTNESS": spec.objectness,
-        "PICK_ROWS": PICK_ROWS,
-    }
+    constants = macros(
+        WIDTH=spec.width,
+        HEIGHT=spec.height,
+        CHANNELS=spec.channels,
+        FILL=FILL,
+        BATCH=input.shape[0],
+        CHANNELS_LAST=input.channels_last,
+        HEADS=len(table),
+        HEAD_TABLE=table,
+        ROWS=spec.rows,
+        ROW_LENGTH=spec.row_length,
+        OBJECTNESS=spec.objectness,
+        PICK_ROWS=PICK_ROWS,
+    )
+    files = resources.files(__package__)
     return "\n".join(
         [
-            *(f"#define {name} {_braced(value)}" for name, value in constants.items()),
-            f"#define ACTIVATION {stem.expression()}",
+            *constants,
             "typedef unsigned short half;",
             f"typedef {_C_TYPES[input.dtype.name]} Value;",
-            f"__device__ constexpr float KERNEL[][{len(stem.kernel[0])}] = {_braced(stem.kernel)};",
-            f"__device__ constexpr float BIAS[] = {_braced(stem.bias)};",
-            resources.files(__package__).joinpath("kernels.cu").read_text("utf-8"),
+            opening.definitions,
+            *(files.joinpath(n).read_text("utf-8") for n in ("common.cu", opening.file, "pick.cu")),
         ]
     )
 

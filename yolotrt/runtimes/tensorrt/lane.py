@@ -7,7 +7,6 @@ import struct
 import threading
 from collections.abc import Callable, Sequence
 from queue import SimpleQueue
-from typing import Any
 
 import numpy as np
 from cuda.bindings import driver
@@ -23,8 +22,9 @@ from yolotrt.runtimes.tensorrt.cuda import (
     check,
 )
 from yolotrt.runtimes.tensorrt.engine import Engine, Execution
+from yolotrt.runtimes.tensorrt.launching import Kernels
 from yolotrt.runtimes.tensorrt.machine import Gpu
-from yolotrt.runtimes.tensorrt.stem import Stem
+from yolotrt.runtimes.tensorrt.opening import Opening
 from yolotrt.runtimes.tensorrt.upload import Slot
 from yolotrt.vision.postprocess import Picks
 
@@ -44,12 +44,9 @@ class Program(Engine):
         self.heads = self.outputs
         if len(self.outputs) > len(spec.heads):  # it gives every layer
             self.heads = [self.outputs[head.layer] for head in spec.heads]
-        source = kernels.source(spec, Stem(**fields["stem"]), self.input, self.heads)
-        module = check(driver.cuModuleLoadData(kernels.machine_code(source, gpu.capability)))
-        context.own(lambda: driver.cuModuleUnload(module))
-        self.prepare, self.pick = (
-            check(driver.cuModuleGetFunction(module, name)) for name in (b"prepare", b"pick")
-        )
+        opening = Opening(*fields["opening"])
+        source = kernels.source(spec, opening, self.input, self.heads)
+        self.kernels = Kernels(context, kernels.machine_code(source, gpu.capability), opening)
 
 
 class Lane(Execution):
@@ -57,7 +54,7 @@ class Lane(Execution):
 
     def __init__(self, program: Program) -> None:
         super().__init__(program)
-        context, self._program, self._spec = program.context, program, program.spec
+        context, self._spec = program.context, program.spec
         self._batch = program.input.shape[0]
         self.slot, self.pinned = Slot(context), HostMemory(context)
         self._heads = [self.memory[head.name].address for head in program.heads]
@@ -66,8 +63,11 @@ class Lane(Execution):
         self._capacity = 0
         self._settings = DeviceMemory(context, 24 + 8 * (len(self._heads) + self._batch))
         self._current: object = None
-        self._tally = DeviceMemory(context, 8)
-        check(driver.cuMemsetD8Async(self._tally.address, 0, 8, self.stream))
+        common = (self.stream, self._batch, self._settings)
+        self._open = program.kernels.opening(
+            *common, self.memory[program.input.name], program.input
+        )
+        self._pick = program.kernels.picking(*common, self._spec.rows)
         # A long run is awaited asleep, which leaves its core to the threads that decode.
         flags = driver.CUevent_flags
         done = check(
@@ -78,21 +78,9 @@ class Lane(Execution):
         self._graph = self.capture(self._enqueue_all)
 
     def _enqueue_all(self) -> None:
-        program = self._program
-        _, _, height, width = program.input.shape
-        blocks = (-(-width // 32), -(-height // 8), self._batch)
-        self._launch(program.prepare, blocks, (32, 8, 1), self.memory[program.input.name])
+        self._open()
         self.enqueue()
-        blocks = (-(-self._spec.rows // kernels.PICK_ROWS), self._batch, 1)
-        self._launch(program.pick, blocks, (256, 1, 1), self._tally)
-
-    def _launch(
-        self, kernel: Any, blocks: Sequence[int], threads: Sequence[int], memory: DeviceMemory
-    ) -> None:
-        arguments = np.array([self._settings.address, memory.address], np.uint64)
-        pointers = arguments.ctypes.data + np.array([0, 8], np.uint64)
-        address = pointers.ctypes.data
-        check(driver.cuLaunchKernel(kernel, *blocks, *threads, 0, self.stream, address, 0))
+        self._pick()
 
     def _make_room(self, picks: int) -> None:
         self._capacity = 0  # as it is, should there be no memory for more

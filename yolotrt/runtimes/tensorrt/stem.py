@@ -1,4 +1,4 @@
-"""The first convolution, which our kernel fuses with the letterbox.
+"""The first convolution, which our kernel fuses with the letterbox, in float32.
 
 With three input channels it suits tensor cores badly, and its output is the network's largest.
 TensorRT passes over that three times, and the kernel once.
@@ -6,74 +6,41 @@ TensorRT passes over that three times, and the kernel once.
 
 from __future__ import annotations
 
-from typing import NamedTuple, cast
-
 import numpy as np
 
-from yolotrt.darknet.activations import ACTIVATIONS
-from yolotrt.darknet.layers import Convolutional, Parameters
+from yolotrt.darknet.layers import INPUT, Convolutional, Parameters
 from yolotrt.darknet.network import Network
-from yolotrt.darknet.ops import Ops
-
-_FUNCTIONS = {
-    "Add": "({0} + {1})",
-    "Mul": "({0} * {1})",
-    "Div": "__fdividef({0}, {1})",
-    "Relu": "fmaxf({0}, 0.f)",
-    "LeakyRelu": "fmaxf({0}, {0} * {alpha}f)",
-    "Sigmoid": "__fdividef(1.f, 1.f + __expf(-{0}))",
-    "Exp": "__expf({0})",
-}
-_FUSED = ("linear", "relu", "leaky", "swish", "mish")
+from yolotrt.runtimes.tensorrt.opening import Launch, Opening, expression, is_plain, literal, macros
 
 
-class _Expressions:
-    """Spells an activation in CUDA."""
-
-    def apply(self, function: str, *operands: str | float, **settings: float) -> str:
-        spelt = (x if isinstance(x, str) else f"{x}f" for x in operands)
-        return _FUNCTIONS[function].format(*spelt, **settings)
-
-
-class Stem(NamedTuple):
-    kernel: list[list[float]]
-    bias: list[float]
-    size: int = 1
-    stride: int = 1
-    padding: int = 0
-    activation: str = "linear"
-    step: float | None = None
-    """The value of one step, if the output is INT8."""
-
-    @classmethod
-    def identity(cls, channels: int) -> Stem:
-        """The letterbox alone."""
-        return cls(np.eye(channels).tolist(), [0.0] * channels)
-
-    @classmethod
-    def of(cls, layer: Convolutional, parameters: Parameters, step: float | None) -> Stem:
-        kernel, bias = layer.folded(parameters)
-        rows = kernel.reshape(len(kernel), -1).tolist()
-        geometry = (layer.size, layer.stride[0], layer.padding)
-        return cls(rows, bias.tolist(), *geometry, layer.activation, step)
-
-    def expression(self) -> str:
-        """The activation of `x`, in the output's unit."""
-        value = ACTIVATIONS[self.activation](cast(Ops, _Expressions()), "x")
-        return f"{value} * {1 / self.step!r}f" if self.step else value
-
-
-def fusable(network: Network) -> Convolutional | None:
-    """The first layer, if it is a convolution that fits the kernel's registers and tiles."""
+def has_stem(network: Network) -> bool:
+    """Whether the first layer is a convolution that fits the kernel's registers and tiles."""
     layer = network.layers[0]
-    if (
+    return (
         isinstance(layer, Convolutional)
+        and is_plain(layer)
         and layer.size <= 3
         and layer.stride in ((1, 1), (2, 2))
         and layer.shape.channels <= 64
-        and layer.groups == layer.dilation == 1
-        and not layer.blur.taps
-        and layer.activation in _FUSED
-    ):
-        return layer
-    return None
+    )
+
+
+def stem(network: Network, parameters: Parameters, last: int, step: float | None) -> Opening:
+    """Up to layer 0, or the letterbox alone if `last` is the input. `step` is that of INT8."""
+    filters, height, width = network.shape(last)
+    kernel, bias = np.eye(filters, dtype=np.float32), np.zeros(filters, np.float32)
+    size, stride, padding, value = 1, 1, 0, "x"
+    if last != INPUT and isinstance(layer := network.layers[last], Convolutional):
+        kernel, bias = layer.folded(parameters)
+        size, stride, padding = layer.size, layer.stride[0], layer.padding
+        value = expression(layer.activation)
+    rows = kernel.reshape(filters, -1)
+    lines = [
+        *macros(SIZE=size, STRIDE=stride, PADDING=padding),
+        *macros(FILTERS=filters, OUT_HEIGHT=height, OUT_WIDTH=width),
+        f"#define ACTIVATION {value}" + (f" * {literal(1 / step)}" if step else ""),
+        f"__device__ constexpr float KERNEL[][{rows.shape[1]}] = {literal(rows.tolist())};",
+        f"__device__ constexpr float BIAS[] = {literal(bias.tolist())};",
+    ]
+    launch = Launch("stem", (-(-width // 32), -(-height // 8)), (32, 8))
+    return Opening("stem.cu", "\n".join(lines), [launch])

@@ -1,0 +1,125 @@
+"""The kernels that run the first layers in FP16."""
+
+import struct
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from yolotrt.darknet.catalog import BUILT_IN
+from yolotrt.darknet.model import load_model
+from yolotrt.darknet.network import read_cfg
+from yolotrt.regression.seeded import write_weights
+from yolotrt.runtimes import trace
+from yolotrt.runtimes.tensorrt import kernels, machine
+from yolotrt.runtimes.tensorrt.front import CAPABILITY, front, front_end
+
+CFG = """
+[net]
+width=204
+height=172
+channels={channels}
+{convolution} filters=32 size=3
+{convolution} filters=64 size=3 stride=2
+{convolution} filters=32 size=1
+{convolution} filters=64 size=3
+[shortcut] from=-3 activation=linear
+{convolution} filters=6 size=1
+[yolo] classes=1 anchors=9,9
+"""
+
+
+def cfg_file(folder, old="", new="", activation="leaky", channels=3):
+    convolution = f"[convolutional] batch_normalize=1 pad=1 activation={activation}"
+    text = CFG.replace(old, new).format(convolution=convolution, channels=channels)
+    (path := folder / "front.cfg").write_text(text.replace(" ", "\n"))
+    return path
+
+
+def test_the_built_in_models():
+    ends = {name: front_end(read_cfg(entry.cfg), set()) for name, entry in BUILT_IN.items()}
+    assert ends == {
+        "yolov3": 4,
+        "yolov3-spp": 4,
+        "yolov4": 1,
+        "yolov3-tiny": None,
+        "yolov4-tiny": None,
+    }
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "end"),
+    [
+        ("", "", 4),
+        ("from=-3", "from=-3 beta=0.5", 1),
+        ("from=-3", "from=-2", 1),
+        ("activation=linear", "activation=relu", 1),
+        ("filters=32 size=1", "filters=32 size=1 groups=2", 1),
+        ("filters=32 size=1", "filters=48 size=1", 1),
+        ("activation=linear", "activation=linear [route] layers=-1,2", 1),
+        ("activation=linear", "activation=linear [route] layers=0", None),
+        ("stride=2", "stride=1", None),
+        ("stride=2", "stride=2 dilation=2", None),
+        ("filters=32 size=3", "filters=32 size=3 antialiasing=1", None),
+    ],
+)
+def test_only_what_the_kernels_compute_is_given_to_them(old, new, end, tmp_path):
+    assert front_end(read_cfg(cfg_file(tmp_path, old, new)), set()) == end
+
+
+@pytest.mark.parametrize(("unfit", "end"), [({0}, None), ({3}, 1), ({5}, 4)])
+def test_layers_that_overflow_fp16_are_left_to_the_engine(unfit, end, tmp_path):
+    assert front_end(read_cfg(cfg_file(tmp_path)), unfit) == end
+
+
+def outputs(model, last, step, batches):
+    """What the kernels write for each batch of two pictures, always in the same memory."""
+    from yolotrt.runtimes.tensorrt import cuda, launching, upload
+
+    spec, driver, shape = model.spec, cuda.driver, model.network.shape(last)
+    vector = 32 if step else 64
+    opening = front(model.network, model.parameters, last, step)
+    form = kernels.Binding("", np.dtype(np.int8 if step else np.float16), (2, *shape), True)
+    code = kernels.machine_code(
+        kernels.source(spec, opening, form, [form]), machine.find_gpus()[0].capability
+    )
+    with closing(cuda.Context(0)) as context, context:
+        stream, slots = cuda.new_stream(context), [upload.Slot(context) for _ in range(2)]
+        settings, output = (cuda.DeviceMemory(context, size) for size in (48, form.nbytes))
+        run = launching.Kernels(context, code, opening).opening(stream, 2, settings, output, form)
+        for pictures in batches:
+            for picture, slot in zip(pictures, slots, strict=True):
+                upload.Uploader(spec).send(picture, slot, stream)
+            data = struct.pack("<fiq4Q", 0, 2, 0, 0, 0, *(slot.address for slot in slots))
+            cuda.check(driver.cuMemcpyHtoDAsync(settings.address, data, len(data), stream))
+            run()
+            cuda.check(driver.cuStreamSynchronize(stream))
+            planes = np.empty((2, 64 // vector, *shape[1:], vector), form.dtype)
+            cuda.check(driver.cuMemcpyDtoH(planes, output.address, planes.nbytes))
+            yield planes.transpose(0, 1, 4, 2, 3).reshape(form.shape) * np.float32(step or 1)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("activation", "channels", "last", "step"),
+    [("leaky", 3, 4, None), ("leaky", 3, 4, 0.05), ("mish", 3, 1, None), ("swish", 1, 4, None)],
+)
+def test_they_agree_with_float32_whatever_came_before(activation, channels, last, step, tmp_path):
+    if machine.find_gpus()[0].capability < CAPABILITY:
+        pytest.skip("this GPU runs these layers in the engine")
+    cfg = cfg_file(tmp_path, "[net]", "[net] letter_box=1", activation, channels)
+    write_weights(read_cfg(cfg), cfg.with_suffix(".weights"), 0, "alexeyab")
+    model, random = load_model(cfg), np.random.default_rng(0)
+    shapes = [(30, 300), (30, 300), (99, 200), (172, 204), (30, 300), (200, 9), (200, 90), (2, 99)]
+    pictures = [
+        random.integers(0, 256, (*shape, 3) if channels == 3 else shape, np.uint8)
+        for shape in shapes
+    ]
+    expected = np.array([trace(model, picture, "cpu").layers[last] for picture in pictures])
+    if step:
+        expected = expected.clip(-128 * step, 127 * step)
+    found = np.array(list(outputs(model, last, step, zip(pictures, pictures[::-1], strict=True))))
+    # A few roundings to FP16's 11 bits, and then half a step.
+    limit = np.abs(expected).max() * 2**-8 + (step or 0) / 2
+    assert np.abs(found[:, 0] - expected).max() < limit
+    assert np.abs(found[:, 1] - expected[::-1]).max() < limit
