@@ -128,7 +128,7 @@ def test_a_finished_playlist_is_read_whole(detector):
 
 def test_a_video_is_not_read_far_ahead_and_leaves_no_thread(detector, monkeypatch):
     reads, read = [], cv2.VideoCapture.read
-    monkeypatch.setattr(cv2.VideoCapture, "read", lambda self: reads.append(1) or read(self))
+    monkeypatch.setattr(cv2.VideoCapture, "read", lambda *args: reads.append(1) or read(*args))
     results = detector.scan(video("v.mp4", 1000))
     next(results)
     results.close()

@@ -18,6 +18,7 @@ import cv2
 
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import PathLike, reading
+from yolotrt.sources.recycling import Recycler
 from yolotrt.sources.source import Frame, Source
 from yolotrt.sources.urls import TIMEOUT
 from yolotrt.vision.pictures import Pixels, check_size
@@ -99,11 +100,13 @@ def file_frames(source: Source) -> Generator[Frame, None, None]:
     raise YoloTrtError(f"{source.name}: is cut short, so frames are missing; copy it again")
 
 
-def next_pixels(capture: Any, remote: bool) -> tuple[Pixels | None, bool]:
+def next_pixels(
+    capture: Any, remote: bool, into: Pixels | None = None
+) -> tuple[Pixels | None, bool]:
     """The next frame that can be decoded, or None at the end, and whether any was passed over."""
     for attempt in range(_BAD_FRAMES_IN_A_ROW):
         asked = time.monotonic()
-        ok, pixels = capture.read()
+        ok, pixels = capture.read(into)
         if ok:
             return pixels, attempt > 0
         if remote and time.monotonic() - asked > 1:  # a timeout, as against one damaged frame
@@ -117,12 +120,14 @@ def all_frames(capture: Any, name: str, remote: bool = False) -> Generator[Frame
     width, height = capture.get(cv2.CAP_PROP_FRAME_WIDTH), capture.get(cv2.CAP_PROP_FRAME_HEIGHT)
     if width > 0 and height > 0:
         check_size(int(width), int(height), name)
+    memory = None
     for index in itertools.count():
-        pixels, skipped = next_pixels(capture, remote)
+        pixels, skipped = next_pixels(capture, remote, memory and memory.take())
         if skipped and damaged is None:
             damaged = index
         if pixels is None:
             break
+        memory = memory or Recycler(pixels.shape)
         yield Frame(name, index, pixels, fps)
     if not index:
         raise YoloTrtError(
