@@ -53,8 +53,9 @@ __device__ void convolve(const uint4* tile, const uint4* weights, Finish finish)
     const float* bias = (const float*)(weights + C::bias) + share * N * 16 + lane % 4 * 8;
     weights += C::kernel + share * N * 32 + lane;
 #pragma unroll 1
-    for (int first = threadIdx.x / 32 / SHARES * 16 * M; first < CELLS;
-         first += C::threads / 32 / SHARES * 16 * M) {
+    for (int done = 0; done < CELLS; done += C::threads / 32 / SHARES * 16 * M) {
+        const int first = done + threadIdx.x / 32 / SHARES * 16 * M;
+        if (first >= CELLS) break;
         const uint4* window[M];
         float sum[M][2 * N][4];
 #pragma unroll
