@@ -36,8 +36,8 @@ class Stream:
         batch: int | None,
     ) -> None:
         self._runtime, self._floor, self._finish, self._chosen = runtime, floor, finish, batch
-        self._decoders = ThreadPoolExecutor(_DECODERS, "yolotrt-decode")
-        self._runners = ThreadPoolExecutor(runtime.depth(1), "yolotrt-run")
+        self._decoders = ThreadPoolExecutor(_DECODERS, "yolotrt-decode", runtime.adopt_thread)
+        self._runners = ThreadPoolExecutor(runtime.depth(1), "yolotrt-run", runtime.adopt_thread)
         self._jobs: queue.SimpleQueue[Future[list[Result]] | BaseException | None]
         self._jobs = queue.SimpleQueue()
         self._lock = threading.Lock()

@@ -161,7 +161,12 @@ def _results(args: argparse.Namespace, sources: list[Source], report: OnError) -
         if args.ray is None:
             detector = stack.enter_context(options.detector_from(args))
             results = scan(
-                detector, sources, on_error=report, reconnect=args.reconnect, progress=True
+                detector,
+                sources,
+                on_error=report,
+                reconnect=args.reconnect,
+                progress=True,
+                images=args.save is not None,
             )
         else:
             from yolotrt import distributed

@@ -67,6 +67,9 @@ class Runtime(ABC):
     def run_one(self, picture: Any, floor: float) -> Picks:
         return self.run([self.stage(picture)], floor, 1)
 
+    def adopt_thread(self) -> None:  # noqa: B027
+        """Take note that the calling thread works for this runtime alone."""
+
     def widen(self, batch: int | None) -> int:
         """Get ready for batches of this size, or of the fastest. Gives the size to use."""
         return 1

@@ -32,15 +32,18 @@ def scan(
     on_error: OnError = reraise,
     reconnect: float = math.inf,
     progress: bool = False,
+    images: bool = True,
 ) -> Results:
     """Each frame of the sources with its detections.
 
     Recorded sources come first, whole and in order. Live ones then run side by side, each until
-    it has been lost for `reconnect` seconds.
+    it has been lost for `reconnect` seconds. Without `images`, a video's frames come without their
+    pixels.
     """
     found = find_sources(sources, on_error)
     total = expected_frames(found)
-    results = _scan(detector, found, total, {"conf": conf, "iou": iou}, on_error, reconnect)
+    thresholds = {"conf": conf, "iou": iou}
+    results = _scan(detector, found, total, thresholds, on_error, reconnect, images)
     return with_progress(results, total) if progress else results
 
 
@@ -51,11 +54,13 @@ def _scan(
     thresholds: dict[str, float | None],
     on_error: OnError,
     reconnect: float,
+    images: bool,
 ) -> Results:
     recorded = Recorded()
     if any(map(may_end, sources)):
         many_videos = total is None and any(source.kind == "video" for source in sources)
-        feed = _Feed(recorded, sources, total or (_MANY if many_videos else len(sources)))
+        expected = total or (_MANY if many_videos else len(sources))
+        feed = _Feed(recorded, sources, expected, images)
         with closing(feed), closing(detector.stream(feed, errors="yield", **thresholds)) as stream:
             for found in stream:
                 while isinstance(frame := feed.waiting.popleft(), YoloTrtError):
@@ -82,9 +87,11 @@ class _Feed:
     reuses_arrays = False
     """Lets the stream stage them in parallel."""
 
-    def __init__(self, recorded: Recorded, sources: list[Source], expected: int) -> None:
+    def __init__(
+        self, recorded: Recorded, sources: list[Source], expected: int, images: bool
+    ) -> None:
         self._frames, self._stop, self._expected = recorded.frames(sources), recorded.stop, expected
-        self._reading = threading.Lock()
+        self._images, self._reading = images, threading.Lock()
         self.waiting: deque[Frame | YoloTrtError] = deque()
 
     def __length_hint__(self) -> int:
@@ -99,7 +106,11 @@ class _Feed:
                 frame = next(self._frames)
             self.waiting.append(frame)
             if isinstance(frame, Frame):
-                return frame.picture
+                picture = frame.picture
+                if not self._images and frame.fps is not None:
+                    frame.picture = None
+                assert picture is not None
+                return picture
 
     def close(self) -> None:
         """Release the open video. A source that hangs is left to the stream's daemon thread."""

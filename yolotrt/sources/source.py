@@ -45,7 +45,7 @@ class Frame:
     """The path as it was given, or the URL without its secrets."""
     index: int
     """From 0. A still picture's is 0, and a live source's skips the frames that were dropped."""
-    picture: Picture
+    picture: Picture | None
     fps: float | None = None
     """The video's frame rate, or None for a still picture."""
     live: bool = False
@@ -53,6 +53,8 @@ class Frame:
     @property
     def image(self) -> Pixels:
         """The BGR pixels. Those of a picture file are decoded again each time."""
+        if self.picture is None:
+            raise YoloTrtError(f"{self!r} has no pixels; scan without images=False")
         return read_picture(self.picture)
 
     def __repr__(self) -> str:

@@ -120,9 +120,9 @@ def all_frames(capture: Any, name: str, remote: bool = False) -> Generator[Frame
     width, height = capture.get(cv2.CAP_PROP_FRAME_WIDTH), capture.get(cv2.CAP_PROP_FRAME_HEIGHT)
     if width > 0 and height > 0:
         check_size(int(width), int(height), name)
-    memory = None
+    memory: Recycler | None = None
     for index in itertools.count():
-        pixels, skipped = next_pixels(capture, remote, memory and memory.take())
+        pixels, skipped = next_pixels(capture, remote, memory.take() if memory else None)
         if skipped and damaged is None:
             damaged = index
         if pixels is None:

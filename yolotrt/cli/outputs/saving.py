@@ -109,7 +109,7 @@ def saving(destination: Destination) -> Iterator[Write]:
                 size = (found.width, found.height)
                 writer = video_writer(destination.claim(frame), frame.fps, size)
                 videos[frame.source] = open_videos.enter_context(writer)
-            drawn, add = painters.submit(draw, frame.picture, found), videos[frame.source]
+            drawn, add = painters.submit(draw, frame.image, found), videos[frame.source]
             jobs.append(encoder.submit(lambda: add(drawn.result())))
         wait(2 * _THREADS)
 
@@ -124,7 +124,7 @@ def saving(destination: Destination) -> Iterator[Write]:
 
 
 def _save_picture(path: str, frame: Frame, found: Detections) -> None:
-    ok, data = cv2.imencode(os.path.splitext(path)[1], draw(frame.picture, found))
+    ok, data = cv2.imencode(os.path.splitext(path)[1], draw(frame.image, found))
     if not ok:
         raise YoloTrtError(f"{path}: this format cannot hold the picture; save it as .png")
     with writing(path) as file:

@@ -26,6 +26,11 @@ __device__ float widen(half from) {
     return x;
 }
 
+__device__ Tap load(const Tap* from) {
+    const uint4 word = __ldg((const uint4*)from);
+    return {(int)word.x, (int)word.y, __uint_as_float(word.z), __uint_as_float(word.w)};
+}
+
 // A byte over 255, correctly rounded, without a division.
 __device__ float level(unsigned char byte) {
     return fmaf(byte, 0x1.010102p-8f, __fmul_rn(byte, -0x1.fdfdfep-33f));
@@ -46,7 +51,8 @@ __device__ void letterbox(const Picture* picture, int y, int x, float (&value)[C
     const long long channel = __ldg(&picture->channel);
     const unsigned char* pixels = (const unsigned char*)(picture + 1) + __ldg(&picture->origin);
     const bool inside = x >= 0 && x < WIDTH && y >= 0 && y < HEIGHT;
-    const Tap h = picture->columns[inside ? x : 0], v = picture->rows[inside ? y : 0];
+    const Tap h = load(picture->columns + (inside ? x : 0));
+    const Tap v = load(picture->rows + (inside ? y : 0));
     for (int c = 0; c < CHANNELS; ++c) value[c] = inside ? FILL : 0.f;
     if (inside && h.first >= 0 && v.first >= 0)
         for (int c = 0; c < CHANNELS; ++c)

@@ -7,7 +7,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -34,6 +34,10 @@ def check(reply: tuple[Any, ...]) -> Any:
     return reply[-1]
 
 
+class _Thread(threading.local):
+    adopted = False
+
+
 class Context:
     """A GPU's primary context, current only inside `with`, so callers find theirs as they left it.
 
@@ -47,18 +51,27 @@ class Context:
         self._owned: list[tuple[int, Callable[[], object]]] = []
         self._inside: list[int] = []
         self._closed = False
+        self._thread = _Thread()
 
     def __enter__(self) -> Context:
         self._inside.append(threading.get_ident())  # first, so that `close` sees us or we see it
         if self._closed:
             self._inside.remove(threading.get_ident())
             raise closed_error()
-        driver.cuCtxPushCurrent(self._handle)
+        if not self._thread.adopted:
+            driver.cuCtxPushCurrent(self._handle)
         return self
 
     def __exit__(self, *_: object) -> None:
-        driver.cuCtxPopCurrent()
+        if not self._thread.adopted:
+            driver.cuCtxPopCurrent()
         self._inside.remove(threading.get_ident())
+
+    def adopt_thread(self) -> None:
+        """Stay current in this thread, one of ours. Each driver call costs a turn at the GIL."""
+        with suppress(YoloTrtError), self:
+            driver.cuCtxPushCurrent(self._handle)
+        self._thread.adopted = True
 
     def own(self, free: Callable[[], object]) -> None:
         """Call `free` on closing, newest first."""

@@ -52,10 +52,9 @@ __device__ void convolve(const uint4* tile, const uint4* weights, Finish finish)
     const int lane = threadIdx.x % 32, share = threadIdx.x / 32 % SHARES;
     const float* bias = (const float*)(weights + C::bias) + share * N * 16 + lane % 4 * 8;
     weights += C::kernel + share * N * 32 + lane;
-#pragma unroll 1
+#pragma unroll 1  // so that weights stay in registers from one round to the next
     for (int done = 0; done < CELLS; done += C::threads / 32 / SHARES * 16 * M) {
         const int first = done + threadIdx.x / 32 / SHARES * 16 * M;
-        if (first >= CELLS) break;
         const uint4* window[M];
         float sum[M][2 * N][4];
 #pragma unroll

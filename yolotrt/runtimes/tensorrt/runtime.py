@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
+import os
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -58,11 +59,12 @@ class TensorRtRuntime(Runtime):
         self._spare = {int(name[:-5]): parts[name] for name in parts if name != DETAILS}
         self._uploader = Uploader(spec)
         self._context = context = Context(device)
-        self._streams = Pool(lambda: new_stream(context))
         self._slots = Pool(lambda: Slot(context))
         self._lanes: dict[int, Lanes] = {}
         self._loading = threading.Lock()
         try:
+            with context:
+                self._uploads = new_stream(context)
             self._load(1)
         except BaseException:
             self.close()
@@ -104,21 +106,27 @@ class TensorRtRuntime(Runtime):
     def depth(self, batch: int) -> int:
         return _NARROW_LANES if batch == 1 else _WIDE_LANES
 
+    def adopt_thread(self) -> None:
+        self._context.adopt_thread()
+
     def stage(self, picture: Any) -> Staged:
         pixels = read_any(picture, self._spec, self._context)
         with self._context:
             staged = Staged(self._slots, (pixels.shape[1], pixels.shape[0]))
-            stream = self._streams.take()
-            try:
-                self._uploader.send(pixels, staged.slot, stream)
-                check(driver.cuStreamSynchronize(stream))
-            finally:
-                self._streams.give(stream)
+            self._uploader.send(pixels, staged.slot, self._uploads)
+            # The driver has read pageable memory by now, but the caller's may be of another kind.
+            if not isinstance(picture, str | bytes | os.PathLike):
+                check(driver.cuStreamSynchronize(self._uploads))
         return staged
 
     def run(self, staged: Sequence[Staged], floor: float, batch: int) -> Picks:
         addresses, sizes = [s.slot.address for s in staged], [s.size for s in staged]
-        return self._lanes[batch].use(lambda lane: lane.run(addresses, sizes, floor))
+
+        def work(lane: Lane) -> Picks:
+            check(driver.cuStreamSynchronize(self._uploads))
+            return lane.run(addresses, sizes, floor)
+
+        return self._lanes[batch].use(work)
 
     def run_one(self, picture: Any, floor: float) -> Picks:
         pixels, lanes = read_any(picture, self._spec, self._context), self._lanes[1]
