@@ -1,5 +1,6 @@
 """Real engines and kernels, built with TensorRT-RTX and NVRTC, which need no GPU."""
 
+import json
 import shutil
 
 import numpy as np
@@ -15,6 +16,7 @@ from yolotrt.regression.seeded import write_weights
 from yolotrt.runtimes import cache
 from yolotrt.runtimes.built import Built
 from yolotrt.runtimes.tensorrt import builder, building, kernels, machine, versions
+from yolotrt.runtimes.tensorrt.opening import Opening
 
 pytestmark = pytest.mark.skipif(
     machine.tensorrt_package() != "tensorrt_rtx" or bool(machine.find_gpus()),
@@ -29,7 +31,8 @@ def test_engines_and_their_kernels_build(name, precision, tmp_path):
     model = load_model(name, tmp_path / "weights", size=96)
     scales = Scales(dict.fromkeys(range(len(model.network.layers)), 8.0))
     chosen = Precision(precision, scales if precision == "int8" else None)
-    job, details = building.prepare(model, chosen, 2, machine.Gpu("", (8, 6), 0))
+    job, parts = building.prepare(model, chosen, 2, machine.Gpu("", (8, 6), 0))
+    details = json.loads(parts[building.DETAILS])
     assert len(builder.build(job, print).plan) > model.weights.stat().st_size / 5
 
     def binding(name, dtype):
@@ -38,7 +41,13 @@ def test_engines_and_their_kernels_build(name, precision, tmp_path):
 
     dtype = {"fp32": np.float32, "fp16": np.float16, "int8": np.int8}[precision]
     heads = [binding(name, np.float32) for name in details["outputs"]]
-    text = kernels.source(model.spec, details["opening"], binding(details["input"], dtype), heads)
+    text = kernels.source(
+        model.spec,
+        Opening(*details["opening"]),
+        kernels.Closing(*details["closing"]),
+        binding(details["input"], dtype),
+        heads,
+    )
     assert kernels.machine_code(text, (8, 6)).startswith(b"\x7fELF")
 
 

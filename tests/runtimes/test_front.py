@@ -78,21 +78,23 @@ def outputs(model, last, step, batches):
 
     spec, driver, shape = model.spec, cuda.driver, model.network.shape(last)
     vector = 32 if step else 64
-    opening = front(model.network, model.parameters, last, step)
+    opening, weights = front(model.network, model.parameters, last, step)
     form = kernels.Binding("", np.dtype(np.int8 if step else np.float16), (2, *shape), True)
     code = kernels.machine_code(
-        kernels.source(spec, opening, form, [form]), machine.find_gpus()[0].capability
+        kernels.source(spec, opening, kernels.Closing(), form, [form]),
+        machine.find_gpus()[0].capability,
     )
     with closing(cuda.Context(0)) as context, context:
         stream, slots = cuda.new_stream(context), [upload.Slot(context) for _ in range(2)]
         settings, output = (cuda.DeviceMemory(context, size) for size in (48, form.nbytes))
-        run = launching.Kernels(context, code, opening).opening(stream, 2, settings, output, form)
+        calls = launching.Calls(launching.Kernels(context, code, weights), stream, 2, settings)
+        calls.opening(opening, output, form)
         for pictures in batches:
             for picture, slot in zip(pictures, slots, strict=True):
                 upload.Uploader(spec).send(picture, slot, stream)
             data = struct.pack("<fiq4Q", 0, 2, 0, 0, 0, *(slot.address for slot in slots))
             cuda.check(driver.cuMemcpyHtoDAsync(settings.address, data, len(data), stream))
-            run()
+            calls.enqueue()
             cuda.check(driver.cuStreamSynchronize(stream))
             planes = np.empty((2, 64 // vector, *shape[1:], vector), form.dtype)
             cuda.check(driver.cuMemcpyDtoH(planes, output.address, planes.nbytes))

@@ -13,6 +13,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 from yolotrt.darknet.layers import INPUT, Convolutional, Head
@@ -24,7 +25,9 @@ from yolotrt.runtimes.base import Parts
 from yolotrt.runtimes.tensorrt import versions
 from yolotrt.runtimes.tensorrt.builder import Job, Result
 from yolotrt.runtimes.tensorrt.front import CAPABILITY, front, front_end
+from yolotrt.runtimes.tensorrt.kernels import Closing
 from yolotrt.runtimes.tensorrt.machine import Gpu, find_gpus
+from yolotrt.runtimes.tensorrt.projection import project
 from yolotrt.runtimes.tensorrt.stem import has_stem, stem
 
 if TYPE_CHECKING:
@@ -33,6 +36,7 @@ if TYPE_CHECKING:
 GRAPH_VERSION = 2
 """Raise it with every change to the graphs that engines are built from, or to `DETAILS`."""
 DETAILS = "engine.json"
+WEIGHTS = "kernels.weights"
 
 _WORKER = "from yolotrt.runtimes.tensorrt.builder import main; main()"
 _REPORT_SECONDS = 20
@@ -73,17 +77,17 @@ def engine_parts(
 
     def make() -> Parts:
         gpu = find_gpus()[device] if find_gpus() else None
-        job, details = prepare(model, precision, batch, gpu, every_layer=every_layer)
+        job, parts = prepare(model, precision, batch, gpu, every_layer=every_layer)
         shapes = {"size": key["size"], "batch": batch}
         plan = build_plan(job._replace(device=device), label, len(model.network.layers), shapes)
-        return {plan_name(batch): plan, DETAILS: json.dumps(details).encode()}
+        return {plan_name(batch): plan, **parts}
 
     return cache.cached(key, label, make)
 
 
 def prepare(
     model: Model, precision: Precision, batch: int, gpu: Gpu | None, *, every_layer: bool = False
-) -> tuple[Job, dict[str, Any]]:
+) -> tuple[Job, Parts]:
     """What to build, and what the runtime needs to know about the result."""
     from yolotrt.export.formats import choose_formats
     from yolotrt.export.graph import build_graph, tensor_name
@@ -101,26 +105,41 @@ def prepare(
         if precision.name != "fp32"
         and not (layer.index in formats.half | formats.int8 or isinstance(layer, Head))
     ]
-    start, make_opening, rounded = INPUT, stem, False
+    start, rounded, weights = INPUT, False, b""
+    can_fuse = precision.name != "fp32" and gpu and gpu.capability >= CAPABILITY
+    end = front_end(network, formats.unfit) if can_fuse and not every_layer else None
+    if end:
+        start, rounded = end, end in formats.steps
+        formats = replace(formats, half={end, *formats.half})
+    elif has_stem(network) and not every_layer:
+        # A vector of 32 INT8 channels is channel-last only if there are just 32.
+        start, rounded = 0, 0 in formats.steps and network.shape(0).channels == 32
+    step = formats.steps[start] if rounded else None
+    if end:
+        opening, weights = front(network, parameters, end, step)
+    else:
+        opening = stem(network, parameters, start, step)
+
+    closing, layouts = Closing(), {}
     outputs: Sequence[int] = range(len(network.layers))
-    layouts = {}
     if not every_layer:
-        can_fuse = precision.name != "fp32" and gpu and gpu.capability >= CAPABILITY
-        if can_fuse and (end := front_end(network, formats.unfit)):
-            start, make_opening, rounded = end, front, end in formats.steps
-            formats = replace(formats, half={end, *formats.half})
-        elif has_stem(network):
-            # A vector of 32 INT8 channels is channel-last only if there are just 32.
-            start, rounded = 0, 0 in formats.steps and network.shape(0).channels == 32
+        if projection := project(network, parameters, start):
+            network, outputs = projection.network, projection.outputs
+            starts = accumulate(map(len, projection.weights[:-1]), initial=len(weights))
+            closing = Closing(projection.activation, list(starts))
+            weights += b"".join(projection.weights)
+        else:  # a head only passes its input on, so take that as the convolution leaves it
+            outputs = [
+                head.index
+                - (
+                    head.index > start + 1
+                    and isinstance(network.layers[head.index - 1], Convolutional)
+                )
+                for head in network.heads
+            ]
+        layouts = {tensor_name(index): "HWC8" for index in outputs if index in formats.half}
         if rounded or (start in formats.half and network.shape(start).channels % 8 == 0):
             layouts[tensor_name(start)] = "CHW32" if rounded else "HWC8"
-        # A head only passes its input on, so take that as the convolution leaves it.
-        outputs = [
-            head.index
-            - (head.index > 1 and isinstance(network.layers[head.index - 1], Convolutional))
-            for head in network.heads
-        ]
-        layouts |= {tensor_name(index): "HWC8" for index in outputs if index in formats.half}
     graph = build_graph(
         network, parameters, formats, outputs, batch=batch, start=start, rounded=rounded
     )
@@ -134,12 +153,11 @@ def prepare(
         "input": tensor_name(start),
         "outputs": list(map(tensor_name, outputs)),
         "layouts": layouts,
-        "opening": make_opening(
-            network, parameters, start, formats.steps[start] if rounded else None
-        ),
+        "opening": opening,
+        "closing": closing,
         "peak": peak,
     }
-    return job, details
+    return job, {DETAILS: json.dumps(details).encode(), WEIGHTS: weights}
 
 
 def build_plan(job: Job, label: str, layers: int, shapes: cache.Key) -> bytes:

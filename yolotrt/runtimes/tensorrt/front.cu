@@ -173,8 +173,8 @@ __device__ void fused(const Settings* settings, const uint4* weights, const uint
 
 #define FUSED(name, A, B, Output, RESIDENT)                                                  \
     extern "C" __global__ void __launch_bounds__(A::threads, RESIDENT)                       \
-        name(const Settings* settings, Output* output, const uint4* input,                   \
-             const uint4* weights, bool* blank) {                                            \
+        name(const Settings* settings, const uint4* weights, Output* output,                 \
+             const uint4* input, bool* blank) {                                              \
         fused<A, B>(settings, weights, input, output, blank);                                \
     }
 

@@ -91,8 +91,10 @@ def _fragments(kernel: Any) -> bytes:
     return bytes(split.transpose(5, 0, 2, 1, 4, 7, 3, 6, 8).astype("<f2").tobytes())
 
 
-def front(network: Network, parameters: Parameters, last: int, step: float | None) -> Opening:
-    """Up to the layer that `front_end` gave. `step` is that of INT8."""
+def front(
+    network: Network, parameters: Parameters, last: int, step: float | None
+) -> tuple[Opening, bytes]:
+    """Up to the layer that `front_end` gave, with the weights. `step` is that of INT8."""
     lines, kernels, launches, weights = [], [], [], b""
     blocks = [(0, _OPENING), (2, _RESIDUAL)][: (last + 1) // 2]
     for start, tiling in blocks:
@@ -140,4 +142,4 @@ def front(network: Network, parameters: Parameters, last: int, step: float | Non
         )
         launches.append(Launch(f"front{start}", grid, (tiling.threads, 1), shared))
     lines.append(f"#define KERNELS {' '.join(kernels)}")
-    return Opening("front.cu", "\n".join(lines), launches, weights.hex())
+    return Opening("front.cu", "\n".join(lines), launches), weights

@@ -17,8 +17,6 @@ from yolotrt.runtimes.tensorrt.machine import install_command
 from yolotrt.runtimes.tensorrt.opening import Opening, macros
 from yolotrt.vision.letterbox import FILL
 
-PICK_ROWS = 128
-
 _C_TYPES = {"float32": "float", "float16": "half", "int8": "signed char"}
 
 
@@ -36,14 +34,30 @@ class Binding(NamedTuple):
         return math.prod(self.shape) * self.dtype.itemsize
 
 
-def source(spec: Spec, opening: Opening, input: Binding, heads: Sequence[Binding]) -> str:
-    table, first_row = [], 0
-    for head, binding in zip(spec.heads, heads, strict=True):
-        channels, cells = binding.shape[1], head.width * head.height
-        strides = (channels, 1) if binding.channels_last else (1, cells)
-        is_half = binding.dtype == np.float16
-        table.append((first_row, len(head.anchors), is_half, channels * cells, *strides))
-        first_row += head.rows
+class Closing(NamedTuple):
+    """What the kernels after the engine have left to compute."""
+
+    activation: str = "x"
+    weights: Sequence[int] = ()
+    """The byte at which each head's convolution begins, unless the engine has them."""
+
+
+def screening_blocks(spec: Spec) -> list[int]:
+    return [-(-head.width * head.height // 32) for head in spec.heads]
+
+
+def source(
+    spec: Spec, opening: Opening, closing: Closing, input: Binding, heads: Sequence[Binding]
+) -> str:
+    table, first_row, first_block = [], 0, 0
+    starts = closing.weights or [0] * len(heads)
+    for head, binding, blocks, start in zip(
+        spec.heads, heads, screening_blocks(spec), starts, strict=True
+    ):
+        shape = (len(head.anchors), head.width * head.height, binding.shape[1])
+        form = (binding.dtype == np.float16, binding.channels_last)
+        table.append((first_row, first_block, *shape, *form, start // 4))
+        first_row, first_block = first_row + head.rows, first_block + blocks
     constants = macros(
         WIDTH=spec.width,
         HEIGHT=spec.height,
@@ -56,12 +70,15 @@ def source(spec: Spec, opening: Opening, input: Binding, heads: Sequence[Binding
         ROWS=spec.rows,
         ROW_LENGTH=spec.row_length,
         OBJECTNESS=spec.objectness,
-        PICK_ROWS=PICK_ROWS,
+        PROJECT=bool(closing.weights),
+        ANCHORS=max(len(head.anchors) for head in spec.heads),
+        DEPTH=max(binding.shape[1] for binding in heads),
     )
     files = resources.files(__package__)
     return "\n".join(
         [
             *constants,
+            f"#define HEAD_ACTIVATION {closing.activation}",
             "typedef unsigned short half;",
             f"typedef {_C_TYPES[input.dtype.name]} Value;",
             opening.definitions,

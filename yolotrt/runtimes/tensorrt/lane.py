@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import struct
 import threading
 from collections.abc import Callable, Sequence
 from queue import SimpleQueue
+from typing import Any
 
 import numpy as np
 from cuda.bindings import driver
@@ -22,7 +22,7 @@ from yolotrt.runtimes.tensorrt.cuda import (
     check,
 )
 from yolotrt.runtimes.tensorrt.engine import Engine, Execution
-from yolotrt.runtimes.tensorrt.launching import Kernels
+from yolotrt.runtimes.tensorrt.launching import Calls, Kernels
 from yolotrt.runtimes.tensorrt.machine import Gpu
 from yolotrt.runtimes.tensorrt.opening import Opening
 from yolotrt.runtimes.tensorrt.upload import Slot
@@ -35,8 +35,9 @@ _FIRST_CAPACITY = 256
 class Program(Engine):
     """An engine with the kernels that go around it."""
 
-    def __init__(self, context: Context, gpu: Gpu, spec: Spec, plan: bytes, details: bytes) -> None:
-        fields = json.loads(details)
+    def __init__(
+        self, context: Context, gpu: Gpu, spec: Spec, plan: bytes, fields: Any, weights: bytes
+    ) -> None:
         super().__init__(context, plan, fields["layouts"])
         self.spec = spec
         self.input = self.bindings[fields["input"]]
@@ -44,9 +45,10 @@ class Program(Engine):
         self.heads = self.outputs
         if len(self.outputs) > len(spec.heads):  # it gives every layer
             self.heads = [self.outputs[head.layer] for head in spec.heads]
-        opening = Opening(*fields["opening"])
-        source = kernels.source(spec, opening, self.input, self.heads)
-        self.kernels = Kernels(context, kernels.machine_code(source, gpu.capability), opening)
+        opening, closing = Opening(*fields["opening"]), kernels.Closing(*fields["closing"])
+        source = kernels.source(spec, opening, closing, self.input, self.heads)
+        self.kernels = Kernels(context, kernels.machine_code(source, gpu.capability), weights)
+        self.opening = opening
 
 
 class Lane(Execution):
@@ -63,11 +65,11 @@ class Lane(Execution):
         self._capacity = 0
         self._settings = DeviceMemory(context, 24 + 8 * (len(self._heads) + self._batch))
         self._current: object = None
-        common = (self.stream, self._batch, self._settings)
-        self._open = program.kernels.opening(
-            *common, self.memory[program.input.name], program.input
+        common = (program.kernels, self.stream, self._batch, self._settings)
+        self._opening = Calls(*common).opening(
+            program.opening, self.memory[program.input.name], program.input
         )
-        self._pick = program.kernels.picking(*common, self._spec.rows)
+        self._closing = Calls(*common).closing(self._spec)
         # A long run is awaited asleep, which leaves its core to the threads that decode.
         flags = driver.CUevent_flags
         done = check(
@@ -78,9 +80,9 @@ class Lane(Execution):
         self._graph = self.capture(self._enqueue_all)
 
     def _enqueue_all(self) -> None:
-        self._open()
+        self._opening.enqueue()
         self.enqueue()
-        self._pick()
+        self._closing.enqueue()
 
     def _make_room(self, picks: int) -> None:
         self._capacity = 0  # as it is, should there be no memory for more

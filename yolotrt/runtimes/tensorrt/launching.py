@@ -3,70 +3,72 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from cuda.bindings import driver
 
-from yolotrt.runtimes.tensorrt.cuda import Context, DeviceMemory, check
-from yolotrt.runtimes.tensorrt.kernels import PICK_ROWS, Binding
+from yolotrt.darknet.spec import Spec
+from yolotrt.runtimes.tensorrt.cuda import Context, DeviceMemory, check, new_stream
+from yolotrt.runtimes.tensorrt.kernels import Binding, screening_blocks
 from yolotrt.runtimes.tensorrt.opening import Launch, Opening
 
-Enqueue = Callable[[], None]
+_ROWS_AT_ONCE = 256
 
 
 class Kernels:
-    def __init__(self, context: Context, machine_code: bytes, opening: Opening) -> None:
-        self._context = context
-        self._launches = [Launch(*fields) for fields in opening.launches]
-        self._module = module = check(driver.cuModuleLoadData(machine_code))
+    def __init__(self, context: Context, machine_code: bytes, weights: bytes) -> None:
+        self.context = context
+        self.module = module = check(driver.cuModuleLoadData(machine_code))
         context.own(lambda: driver.cuModuleUnload(module))
-        self._weights = bytes.fromhex(opening.weights)
+        self.weights = DeviceMemory(context, len(weights))
+        if weights:
+            stream = new_stream(context)
+            check(driver.cuMemcpyHtoDAsync(self.weights.address, weights, len(weights), stream))
+            check(driver.cuStreamSynchronize(stream))
 
-    def opening(
-        self, stream: Any, batch: int, settings: DeviceMemory, output: DeviceMemory, form: Binding
-    ) -> Enqueue:
-        """From the pictures in `settings` to the engine's input, with memory of its own between."""
-        weights = DeviceMemory(self._context, len(self._weights))
-        if self._weights:
-            check(driver.cuMemcpyHtoDAsync(weights.address, self._weights, weights.size, stream))
-        between = [
-            DeviceMemory(self._context, 2 * math.prod(form.shape)) for _ in self._launches[1:]
-        ]
-        calls, source = [], settings
-        for launch, target in zip(self._launches, [*between, output], strict=True):
-            blank = self._zeros(math.prod(launch.blocks) * batch, stream)
-            calls.append(
-                self._call(launch, stream, batch, settings, target, source, weights, blank)
-            )
+
+class Calls:
+    """Launches for one stream, with the memory that they pass on. All read the same `settings`."""
+
+    def __init__(self, kernels: Kernels, stream: Any, batch: int, settings: DeviceMemory) -> None:
+        self._kernels, self._stream, self._batch, self._settings = kernels, stream, batch, settings
+        self._calls: list[tuple[Any, Sequence[int], Any]] = []
+
+    def opening(self, opening: Opening, output: DeviceMemory, form: Binding) -> Calls:
+        """From the pictures to the engine's input."""
+        launches = [Launch(*fields) for fields in opening.launches]
+        between = [self._zeros(2 * math.prod(form.shape)) for _ in launches[1:]]
+        source = output  # the first reads the pictures instead
+        for launch, target in zip(launches, [*between, output], strict=True):
+            blank = self._zeros(math.prod(launch.blocks) * self._batch)
+            self._add(launch, self._batch, target, source, blank)
             source = target
+        return self
 
-        def enqueue() -> None:
-            for call in calls:
-                call()
+    def closing(self, spec: Spec) -> Calls:
+        """From the engine's outputs to the rows that pass."""
+        passed = self._zeros(8 + 4 * self._batch * spec.rows)
+        self._add(Launch("screen", (sum(screening_blocks(spec)), self._batch), (256, 1)), 1, passed)
+        self._add(Launch("pick", (_ROWS_AT_ONCE, 1), (1024, 1)), 1, passed)
+        return self
 
-        return enqueue
+    def enqueue(self) -> None:
+        for kernel, grid, addresses in self._calls:
+            pointers = addresses.ctypes.data + 8 * np.arange(len(addresses), dtype=np.uint64)
+            check(driver.cuLaunchKernel(kernel, *grid, self._stream, pointers.ctypes.data, 0))
 
-    def picking(self, stream: Any, batch: int, settings: DeviceMemory, rows: int) -> Enqueue:
-        launch = Launch("pick", (-(-rows // PICK_ROWS), batch), (256, 1))
-        return self._call(launch, stream, 1, settings, self._zeros(8, stream))
-
-    def _zeros(self, size: int, stream: Any) -> DeviceMemory:
-        memory = DeviceMemory(self._context, size)
-        check(driver.cuMemsetD8Async(memory.address, 0, size, stream))
+    def _zeros(self, size: int) -> DeviceMemory:
+        memory = DeviceMemory(self._kernels.context, size)
+        check(driver.cuMemsetD8Async(memory.address, 0, size, self._stream))
         return memory
 
-    def _call(self, launch: Launch, stream: Any, depth: int, *arguments: DeviceMemory) -> Enqueue:
-        kernel = check(driver.cuModuleGetFunction(self._module, launch.kernel.encode()))
+    def _add(self, launch: Launch, depth: int, *arguments: DeviceMemory) -> None:
+        kernel = check(driver.cuModuleGetFunction(self._kernels.module, launch.kernel.encode()))
         limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         check(driver.cuFuncSetAttribute(kernel, limit, launch.shared))
-        addresses = np.array([memory.address for memory in arguments], np.uint64)
+        everything = (self._settings, self._kernels.weights, *arguments)
+        addresses = np.array([memory.address for memory in everything], np.uint64)
         grid = (*launch.blocks, depth, *launch.threads, 1, launch.shared)
-        return partial(_launch, kernel, grid, stream, addresses)
-
-
-def _launch(kernel: Any, grid: tuple[int, ...], stream: Any, addresses: Any) -> None:
-    pointers = addresses.ctypes.data + 8 * np.arange(len(addresses), dtype=np.uint64)
-    check(driver.cuLaunchKernel(kernel, *grid, stream, pointers.ctypes.data, 0))
+        self._calls.append((kernel, grid, addresses))

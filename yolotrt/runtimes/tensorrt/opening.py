@@ -35,8 +35,6 @@ class Opening(NamedTuple):
     definitions: str
     """The CUDA text that goes before the file's."""
     launches: Sequence[Launch]
-    weights: str = ""
-    """In hexadecimal, as this is stored as JSON."""
 
 
 class _Expressions:

@@ -1,41 +1,142 @@
-struct Head { int first_row, anchors, is_half; long long picture, cell, channel; };  // strides
+// Finds the rows whose objectness passes or is not finite, and writes them to the host. With
+// PROJECT the engine stops short of each head's convolution, which is applied only to those rows.
+
+struct Head {
+    int first_row, first_block, anchors, cells, channels, is_half, channels_last;
+    int weights;  // where its kernel begins; the biases follow that
+};
 __constant__ Head HEAD[HEADS] = HEAD_TABLE;
 
-__device__ float entry(const Settings* settings, int row, int index) {
-    int h = 0;
-    for (int later = 1; later < HEADS; ++later) h += row >= HEAD[later].first_row;
-    const Head head = HEAD[h];
-    row -= head.first_row;
-    const long long at = blockIdx.y * head.picture + row / head.anchors * head.cell +
-                         (row % head.anchors * ROW_LENGTH + index) * head.channel;
-    if (!head.is_half) return __ldg((const float*)settings->heads[h] + at);
-    return widen(__ldg((const half*)settings->heads[h] + at));
+struct Passed { unsigned count, finished, numbers[BATCH * ROWS]; };  // counts are zero between runs
+
+__device__ float feature(const Settings* settings, int h, long long picture, int cell, int channel) {
+    const Head& head = HEAD[h];
+    const long long at = head.channels_last
+                             ? (picture * head.cells + cell) * head.channels + channel
+                             : (picture * head.channels + channel) * head.cells + cell;
+    const float x = head.is_half ? widen(__ldg((const half*)settings->heads[h] + at))
+                                 : __ldg((const float*)settings->heads[h] + at);
+    return HEAD_ACTIVATION;
 }
 
-// Copies out the rows whose objectness passes or is not finite. The count includes those beyond
-// the capacity, so that the host can make room. `tally` is zero before and after.
-extern "C" __global__ void __launch_bounds__(256) pick(const Settings* __restrict__ settings,
-                                                       unsigned* tally) {
-    __shared__ unsigned rows[PICK_ROWS], count, first;
-    if (threadIdx.x == 0) count = 0;
+__device__ float dot(float4 weights, const float* x, float sum) {
+    return sum + weights.x * x[0] + weights.y * x[1] + weights.z * x[2] + weights.w * x[3];
+}
+
+// A block takes 32 cells of one head, and each cell's channels in 8 shares.
+extern "C" __global__ void __launch_bounds__(256)
+    screen(const Settings* settings, const float* weights, Passed* passed) {
+    if (blockIdx.y >= settings->pictures) return;
+    int h = 0;
+    for (int later = 1; later < HEADS; ++later) h += blockIdx.x >= HEAD[later].first_block;
+    const Head& head = HEAD[h];
+    const int first = (blockIdx.x - head.first_block) * 32;
+#if PROJECT
+    __shared__ float shares[8][ANCHORS][32];
+    weights += head.weights;
+    const int mine = head.channels_last ? threadIdx.x / 8 : threadIdx.x % 32;
+    const int share = head.channels_last ? threadIdx.x % 8 : threadIdx.x / 32;
+    const int cell = min(first + mine, head.cells - 1);
+    float sums[ANCHORS] = {};
+    const auto add = [&](int channel, const float (&values)[8]) {
+#pragma unroll
+        for (int a = 0; a < ANCHORS; ++a) {
+            const int filter = min(a, head.anchors - 1) * ROW_LENGTH + OBJECTNESS;
+            const float4* from = (const float4*)(weights + filter * head.channels + channel);
+            sums[a] = dot(__ldg(from + 1), values + 4, dot(__ldg(from), values, sums[a]));
+        }
+    };
+    float values[8];
+    if (head.channels_last) {
+        const half* from = (const half*)settings->heads[h] +
+                           ((long long)blockIdx.y * head.cells + cell) * head.channels;
+#pragma unroll 4
+        for (int channel = share * 8; channel < head.channels; channel += 64) {
+            const uint4 word = __ldg((const uint4*)(from + channel));
+#pragma unroll
+            for (int i = 0; i < 8; ++i) {
+                const float x = widen(((const half*)&word)[i]);
+                values[i] = HEAD_ACTIVATION;
+            }
+            add(channel, values);
+        }
+    } else {
+        const float* from = (const float*)settings->heads[h] +
+                            (long long)blockIdx.y * head.cells * head.channels + cell;
+#pragma unroll 4
+        for (int channel = share * 8; channel < head.channels; channel += 64) {
+#pragma unroll
+            for (int i = 0; i < 8; ++i) {
+                const float x = __ldg(from + (channel + i) * head.cells);
+                values[i] = HEAD_ACTIVATION;
+            }
+            add(channel, values);
+        }
+    }
+#pragma unroll
+    for (int a = 0; a < ANCHORS; ++a) shares[share][a][mine] = sums[a];
     __syncthreads();
-    const int row = blockIdx.x * PICK_ROWS + threadIdx.x;
-    if (threadIdx.x < PICK_ROWS && row < ROWS && blockIdx.y < settings->pictures) {
-        const float objectness = entry(settings, row, OBJECTNESS);
-        if (objectness > settings->floor || !isfinite(objectness)) rows[atomicAdd(&count, 1)] = row;
+#endif
+    for (int i = threadIdx.x; i < 32 * head.anchors; i += 256) {
+        const int cell = first + i % 32, anchor = i / 32, filter = anchor * ROW_LENGTH + OBJECTNESS;
+        if (cell >= head.cells) break;
+#if PROJECT
+        float objectness = __ldg(weights + head.anchors * ROW_LENGTH * head.channels + filter);
+        for (int share = 0; share < 8; ++share) objectness += shares[share][anchor][i % 32];
+#else
+        const float objectness = feature(settings, h, blockIdx.y, cell, filter);
+#endif
+        if (objectness > settings->floor || !isfinite(objectness))
+            passed->numbers[atomicAdd(&passed->count, 1)] =
+                blockIdx.y * ROWS + head.first_row + cell * head.anchors + anchor;
+    }
+}
+
+// A block takes a row at a time. The count includes rows beyond the capacity, so that the host can
+// make room.
+extern "C" __global__ void __launch_bounds__(1024)
+    pick(const Settings* settings, const float* weights, Passed* passed) {
+    const unsigned count = passed->count;
+    for (long long n = blockIdx.x; n < count && count <= settings->capacity; n += gridDim.x) {
+        const unsigned number = passed->numbers[n];
+        int h = 0;
+        for (int later = 1; later < HEADS; ++later) h += number % ROWS >= HEAD[later].first_row;
+        const Head& head = HEAD[h];
+        const int row = number % ROWS - head.first_row, cell = row / head.anchors;
+        const int first = row % head.anchors * ROW_LENGTH;
+#if PROJECT
+        alignas(16) __shared__ float features[DEPTH];
+        __shared__ float entries[ROW_LENGTH];
+        for (int channel = threadIdx.x; channel < head.channels; channel += 1024)
+            features[channel] = feature(settings, h, number / ROWS, cell, channel);
+        __syncthreads();
+        const float* kernel = weights + head.weights;
+        const int lane = threadIdx.x % 8;
+        for (int done = 0; done < ROW_LENGTH; done += 128) {
+            const int i = done + threadIdx.x / 8, filter = first + i;
+            float sum = 0;
+            if (i < ROW_LENGTH) {
+                if (lane == 0) sum = __ldg(kernel + head.anchors * ROW_LENGTH * head.channels + filter);
+#pragma unroll 8
+                for (int c = lane * 4; c < head.channels; c += 32)
+                    sum = dot(__ldg((const float4*)(kernel + filter * head.channels + c)), features + c, sum);
+            }
+            for (int apart = 1; apart < 8; apart *= 2) sum += __shfl_xor_sync(~0u, sum, apart);
+            if (i < ROW_LENGTH && lane == 0) entries[i] = sum;
+        }
+        __syncthreads();
+#endif
+        unsigned* to = settings->picks + 1 + n * (1 + ROW_LENGTH);
+        for (int i = threadIdx.x; i <= ROW_LENGTH; i += 1024)
+#if PROJECT
+            to[i] = i ? __float_as_uint(entries[i - 1]) : number;
+#else
+            to[i] = i ? __float_as_uint(feature(settings, h, number / ROWS, cell, first + i - 1)) : number;
+#endif
     }
     __syncthreads();
-    if (threadIdx.x == 0) {
-        first = count ? atomicAdd(tally, count) : 0;
-        __threadfence();
-        if (atomicInc(tally + 1, gridDim.x * gridDim.y - 1) == gridDim.x * gridDim.y - 1)
-            *settings->picks = atomicExch(tally, 0);
+    if (threadIdx.x == 0 && atomicInc(&passed->finished, gridDim.x - 1) == gridDim.x - 1) {
+        *settings->picks = count;
+        passed->count = 0;
     }
-    __syncthreads();
-    if (first + count > settings->capacity) return;
-    constexpr int RECORD = 1 + ROW_LENGTH;
-    unsigned* __restrict__ to = settings->picks + 1 + (long long)first * RECORD;
-    for (int i = threadIdx.x; i < count * RECORD; i += 256)
-        to[i] = i % RECORD ? __float_as_uint(entry(settings, rows[i / RECORD], i % RECORD - 1))
-                           : blockIdx.y * ROWS + rows[i / RECORD];
 }

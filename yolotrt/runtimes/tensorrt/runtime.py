@@ -20,7 +20,7 @@ from yolotrt.darknet.spec import Spec
 from yolotrt.errors import YoloTrtError
 from yolotrt.runtimes.base import Compiler, Parts, Runtime, Trace
 from yolotrt.runtimes.tensorrt import building
-from yolotrt.runtimes.tensorrt.building import DETAILS, engine_parts, plan_name
+from yolotrt.runtimes.tensorrt.building import DETAILS, WEIGHTS, engine_parts, plan_name
 from yolotrt.runtimes.tensorrt.cuda import Context, Pool, check, new_stream
 from yolotrt.runtimes.tensorrt.lane import Lane, Lanes, Program
 from yolotrt.runtimes.tensorrt.machine import find_gpus
@@ -55,8 +55,8 @@ class TensorRtRuntime(Runtime):
 
     def __init__(self, spec: Spec, parts: Parts, device: int, more: Compiler | None) -> None:
         self._spec, self._gpu, self._more = spec, find_gpus()[device], more
-        self._details = parts[DETAILS]
-        self._spare = {int(name[:-5]): parts[name] for name in parts if name != DETAILS}
+        self._details, self._weights = json.loads(parts[DETAILS]), parts[WEIGHTS]
+        self._spare = {int(name[:-5]): parts[name] for name in parts if name.endswith(".plan")}
         self._uploader = Uploader(spec)
         self._context = context = Context(device)
         self._slots = Pool(lambda: Slot(context))
@@ -83,7 +83,9 @@ class TensorRtRuntime(Runtime):
                     f"the built file has no batch {batch}; build it with that --batch"
                 )
             with self._context as context, context.all_or_nothing():
-                program = Program(context, self._gpu, self._spec, plan, self._details)
+                program = Program(
+                    context, self._gpu, self._spec, plan, self._details, self._weights
+                )
                 self._lanes[batch] = Lanes(program, self.depth(batch))
             self._spare.pop(batch, None)
 
@@ -93,7 +95,7 @@ class TensorRtRuntime(Runtime):
             return batch
         batch = max([*self._spare, *self._lanes])
         if self._more:
-            peak = json.loads(self._details)["peak"]
+            peak = self._details["peak"]
             room = min(self._gpu.memory // _BYTES_A_VALUE, 1 << 29) // peak
             batch = min(1 << max(room.bit_length() - 1, 0), _WIDEST)
         try:

@@ -1,5 +1,6 @@
 // The letterbox and the stem's convolution. A block makes 32 x 8 cells, one a thread.
-extern "C" __global__ void __launch_bounds__(256) stem(const Settings* settings, Value* output) {
+extern "C" __global__ void __launch_bounds__(256)
+    stem(const Settings* settings, const void*, Value* output) {
     constexpr int TILE_X = 31 * STRIDE + SIZE, TILE_Y = 7 * STRIDE + SIZE;
     __shared__ float tile[CHANNELS][TILE_Y][TILE_X];
     if (blockIdx.z >= settings->pictures) return;
