@@ -6,7 +6,8 @@ import operator
 import os
 import queue
 import threading
-from collections.abc import Callable, Generator, Iterable
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -20,9 +21,21 @@ LONG = 256
 
 _PATIENCE = 0.05
 """Seconds with nothing under way, after which a batch goes without being full."""
+_TURN = 50e-6
+"""Seconds for which the caller may hold the GIL, between results, while we are behind."""
 _DECODERS = min(os.cpu_count() or 1, 32)
 
 Result = Detections | YoloTrtError
+
+
+def _sharing(results: list[Result]) -> Iterator[Result]:
+    """For a caller with time to spare, whose work on a batch would keep decoders from the GIL."""
+    since = time.perf_counter()
+    for result in results:
+        yield result
+        if time.perf_counter() - since > _TURN:
+            time.sleep(1e-6)  # the shortest that lets a waiting thread wake
+            since = time.perf_counter()
 
 
 class Stream:
@@ -59,10 +72,11 @@ class Stream:
             while (job := self._next_job()) is not None:
                 if isinstance(job, BaseException):
                     raise job
-                self._waits += not job.done()
+                waited = not job.done()
+                self._waits += waited
                 results = job.result()
                 self._room.release(len(results))
-                yield from results
+                yield from _sharing(results) if waited and len(results) > 1 else results
         finally:
             self._stopped = True
             self._room.release()

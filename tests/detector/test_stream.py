@@ -129,6 +129,9 @@ class Paced:
         time.sleep(0.004 - time.monotonic() % 0.004)
         return staged
 
+    def adopt_thread(self):
+        pass
+
     def widen(self, batch):
         return 32
 

@@ -17,12 +17,19 @@ from yolotrt.runtimes.tensorrt.front import CAPABILITY, front, front_end
 CFG = """
 [net]
 width=204
-height=172
+height=170
 channels={channels}
 {convolution} filters=32 size=3
 {convolution} filters=64 size=3 stride=2
 {convolution} filters=32 size=1
 {convolution} filters=64 size=3
+[shortcut] from=-3 activation=linear
+{convolution} filters=128 size=3 stride=2
+{convolution} filters=64 size=1
+{convolution} filters=128 size=3
+[shortcut] from=-3 activation=linear
+{convolution} filters=64 size=1
+{convolution} filters=128 size=3
 [shortcut] from=-3 activation=linear
 {convolution} filters=6 size=1
 [yolo] classes=1 anchors=9,9
@@ -31,7 +38,7 @@ channels={channels}
 
 def cfg_file(folder, old="", new="", activation="leaky", channels=3):
     convolution = f"[convolutional] batch_normalize=1 pad=1 activation={activation}"
-    text = CFG.replace(old, new).format(convolution=convolution, channels=channels)
+    text = CFG.replace(old, new, 1).format(convolution=convolution, channels=channels)
     (path := folder / "front.cfg").write_text(text.replace(" ", "\n"))
     return path
 
@@ -39,8 +46,8 @@ def cfg_file(folder, old="", new="", activation="leaky", channels=3):
 def test_the_built_in_models():
     ends = {name: front_end(read_cfg(entry.cfg), set()) for name, entry in BUILT_IN.items()}
     assert ends == {
-        "yolov3": 4,
-        "yolov3-spp": 4,
+        "yolov3": 11,
+        "yolov3-spp": 11,
         "yolov4": 1,
         "yolov3-tiny": None,
         "yolov4-tiny": None,
@@ -50,7 +57,9 @@ def test_the_built_in_models():
 @pytest.mark.parametrize(
     ("old", "new", "end"),
     [
-        ("", "", 4),
+        ("", "", 11),
+        ("filters=128 size=3 stride=2", "filters=128 size=5 stride=2", 4),
+        ("filters=64 size=1", "filters=32 size=1", 5),
         ("from=-3", "from=-3 beta=0.5", 1),
         ("from=-3", "from=-2", 1),
         ("activation=linear", "activation=relu", 1),
@@ -67,7 +76,7 @@ def test_only_what_the_kernels_compute_is_given_to_them(old, new, end, tmp_path)
     assert front_end(read_cfg(cfg_file(tmp_path, old, new)), set()) == end
 
 
-@pytest.mark.parametrize(("unfit", "end"), [({0}, None), ({3}, 1), ({5}, 4)])
+@pytest.mark.parametrize(("unfit", "end"), [({0}, None), ({3}, 1), ({5}, 4), ({11}, 8), ({12}, 11)])
 def test_layers_that_overflow_fp16_are_left_to_the_engine(unfit, end, tmp_path):
     assert front_end(read_cfg(cfg_file(tmp_path)), unfit) == end
 
@@ -77,7 +86,7 @@ def outputs(model, last, step, batches):
     from yolotrt.runtimes.tensorrt import cuda, launching, upload
 
     spec, driver, shape = model.spec, cuda.driver, model.network.shape(last)
-    vector = 32 if step else 64
+    vector = 32 if step else shape.channels
     opening, weights = front(model.network, model.parameters, last, step)
     form = kernels.Binding("", np.dtype(np.int8 if step else np.float16), (2, *shape), True)
     code = kernels.machine_code(
@@ -88,7 +97,7 @@ def outputs(model, last, step, batches):
         stream, slots = cuda.new_stream(context), [upload.Slot(context) for _ in range(2)]
         settings, output = (cuda.DeviceMemory(context, size) for size in (48, form.nbytes))
         calls = launching.Calls(launching.Kernels(context, code, weights), stream, 2, settings)
-        calls.opening(opening, output, form)
+        calls.opening(opening, output)
         for pictures in batches:
             for picture, slot in zip(pictures, slots, strict=True):
                 upload.Uploader(spec).send(picture, slot, stream)
@@ -96,7 +105,7 @@ def outputs(model, last, step, batches):
             cuda.check(driver.cuMemcpyHtoDAsync(settings.address, data, len(data), stream))
             calls.enqueue()
             cuda.check(driver.cuStreamSynchronize(stream))
-            planes = np.empty((2, 64 // vector, *shape[1:], vector), form.dtype)
+            planes = np.empty((2, shape.channels // vector, *shape[1:], vector), form.dtype)
             cuda.check(driver.cuMemcpyDtoH(planes, output.address, planes.nbytes))
             yield planes.transpose(0, 1, 4, 2, 3).reshape(form.shape) * np.float32(step or 1)
 
@@ -104,7 +113,7 @@ def outputs(model, last, step, batches):
 @pytest.mark.gpu
 @pytest.mark.parametrize(
     ("activation", "channels", "last", "step"),
-    [("leaky", 3, 4, None), ("leaky", 3, 4, 0.05), ("mish", 3, 1, None), ("swish", 1, 4, None)],
+    [("leaky", 3, 11, None), ("leaky", 3, 4, 0.05), ("mish", 3, 1, None), ("swish", 1, 5, None)],
 )
 def test_they_agree_with_float32_whatever_came_before(activation, channels, last, step, tmp_path):
     if machine.find_gpus()[0].capability < CAPABILITY:
@@ -112,7 +121,7 @@ def test_they_agree_with_float32_whatever_came_before(activation, channels, last
     cfg = cfg_file(tmp_path, "[net]", "[net] letter_box=1", activation, channels)
     write_weights(read_cfg(cfg), cfg.with_suffix(".weights"), 0, "alexeyab")
     model, random = load_model(cfg), np.random.default_rng(0)
-    shapes = [(30, 300), (30, 300), (99, 200), (172, 204), (30, 300), (200, 9), (200, 90), (2, 99)]
+    shapes = [(30, 300), (30, 300), (99, 200), (170, 204), (30, 300), (200, 9), (200, 90), (2, 99)]
     pictures = [
         random.integers(0, 256, (*shape, 3) if channels == 3 else shape, np.uint8)
         for shape in shapes

@@ -25,7 +25,7 @@ from yolotrt.vision.pictures import Pixels, check_size
 
 USUAL_FPS = 25.0
 _BAD_FRAMES_IN_A_ROW = 250
-_FRAMES_AHEAD = 4
+_FRAMES_AHEAD = 8
 
 
 def quiet_ffmpeg() -> None:
@@ -40,8 +40,11 @@ def open_capture(target: str | int, *, camera: bool = False, remote: bool = Fals
         return cv2.VideoCapture(target, cv2.CAP_V4L2 if sys.platform == "linux" else cv2.CAP_ANY)
     limit = int(TIMEOUT * 1000) if remote else 0
     settings = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, limit, cv2.CAP_PROP_READ_TIMEOUT_MSEC, limit]
-    if remote:  # each decoding thread delays a live picture by one frame
-        settings += [cv2.CAP_PROP_N_THREADS, min(4, os.cpu_count() or 1)]
+    # Every frame waits for all these threads, so where cores are plenty some are left for ours.
+    # Each also delays a live picture by one frame.
+    cores = cv2.getNumberOfCPUs()
+    most = 4 if remote else min(max(cores * 3 // 4, 8), 16)
+    settings += [cv2.CAP_PROP_N_THREADS, min(cores, most)]
     capture = cv2.VideoCapture(target, cv2.CAP_FFMPEG, settings)
     capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # not the default in every release
     return capture

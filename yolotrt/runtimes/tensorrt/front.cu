@@ -1,5 +1,5 @@
-// Two FP16 convolutions in one pass over memory, on tensor cores. front.py describes each by a
-// struct, and orders the weights. Values travel as words of eight channels.
+// Up to two FP16 convolutions and a shortcut in one pass over memory, on tensor cores. front.py
+// describes them by structs, and orders the weights. Values travel as words of eight channels.
 
 // Where a cell lies in C's input tile. Columns are grouped by their remainder of the stride, and
 // the pitch is odd, so that eight neighbouring windows start in different memory banks.
@@ -45,7 +45,7 @@ __device__ uint4 pack(const float (&x)[8]) {
 
 // Calls finish(y, x, word, values) for each word of C's output in the tile. A warp takes
 // 16 M cells and 16 N filters at a time.
-template <class C, class Finish>
+template <class C, class Block, class Finish>
 __device__ void convolve(const uint4* tile, const uint4* weights, Finish finish) {
     constexpr int M = C::m, N = C::n, CELLS = C::rows * C::columns, SHARES = C::filters / 16 / N;
     constexpr int STEPS = (C::size * C::size * C::words + 1) / 2;
@@ -53,7 +53,7 @@ __device__ void convolve(const uint4* tile, const uint4* weights, Finish finish)
     const float* bias = (const float*)(weights + C::bias) + share * N * 16 + lane % 4 * 8;
     weights += C::kernel + share * N * 32 + lane;
 #pragma unroll 1  // so that weights stay in registers from one round to the next
-    for (int done = 0; done < CELLS; done += C::threads / 32 / SHARES * 16 * M) {
+    for (int done = 0; done < CELLS; done += Block::threads / 32 / SHARES * 16 * M) {
         const int first = done + threadIdx.x / 32 / SHARES * 16 * M;
         const uint4* window[M];
         float sum[M][2 * N][4];
@@ -98,84 +98,92 @@ __device__ void convolve(const uint4* tile, const uint4* weights, Finish finish)
     }
 }
 
-// Whether these rows or columns of the input all lie in one margin.
-__device__ bool in_margin(const Tap* taps, int length, int first, int last) {
-    return last < length / 2 ? taps[last].first < 0
-                             : first > length / 2 && taps[first].first < 0;
+template <class Map> __device__ bool inside(int y, int x) {
+    return y >= 0 && y < Map::height && x >= 0 && x < Map::width;
 }
 
-// A block makes one tile of B's output. A reads the picture and B halves it, or they are the
-// branch of a shortcut. `blank` says which tiles of `output` hold what a margin gives.
-template <class A, class B, class Output>
-__device__ void fused(const Settings* settings, const uint4* weights, const uint4* input,
-                      Output* output, bool* blank) {
+// Whether these rows or columns of a block's output see nothing but one margin of the input.
+template <class Block> __device__ bool in_margin(const Tap* taps, int length, int from, int count) {
+    const int first = from * Block::scale - Block::reach;
+    const int last = (from + count - 1) * Block::scale + Block::reach;
+    const bool before = last < length / 2, after = first > length / 2;
+    return (before || after) && __ldg(&taps[before ? last : first].first) < 0;
+}
+
+// A thread block makes one tile of the output of convolution B, after A if it is paired with one.
+// `blank` says which tiles of `output` hold what a margin gives.
+template <class Block>
+__device__ void fused(const Settings* settings, const uint4* weights,
+                      typename Block::Output* output, const uint4* input, bool* blank) {
+    typedef typename Block::A A;
+    typedef typename Block::B B;
     extern __shared__ uint4 outer[];
-    uint4* inner = outer + A::length;
+    uint4* inner = outer + Block::paired * A::length;
     if (blockIdx.z >= settings->pictures) return;
     const Picture* picture = settings->picture[blockIdx.z];
     const int top = blockIdx.y * B::rows, left = blockIdx.x * B::columns;
     const int inner_top = top * B::stride - 1, inner_left = left * B::stride - 1;
 
     blank += (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
-    const bool margin =
-        in_margin(picture->rows, HEIGHT, 2 * top - B::reach, 2 * (top + B::rows) + B::reach) ||
-        in_margin(picture->columns, WIDTH, 2 * left - B::reach, 2 * (left + B::columns) + B::reach);
-    if (margin && *blank) return;
+    const bool margin = in_margin<Block>(picture->rows, HEIGHT, top, B::rows) |
+                        in_margin<Block>(picture->columns, WIDTH, left, B::columns);
+    if (margin & *blank) return;
 
-    constexpr int ACROSS = A::columns + A::size - 1, DOWN = A::rows + A::size - 1;
-#pragma unroll A::unroll
-    for (int i = threadIdx.x; i < DOWN * ACROSS * A::words; i += A::threads) {
-        const int row = i / A::words / ACROSS, column = i / A::words % ACROSS, word = i % A::words;
-        const int y = inner_top - A::size / 2 + row, x = inner_left - A::size / 2 + column;
+    constexpr int HALO = Block::paired * (A::size / 2);
+#pragma unroll 3
+    for (int i = threadIdx.x; i < A::down * A::across * A::words; i += Block::threads) {
+        const int row = i / A::words / A::across, column = i / A::words % A::across;
+        const int y = inner_top - HALO + row, x = inner_left - HALO + column, word = i % A::words;
         uint4* to = outer + at<A>(row, column) + word;
-        if constexpr (B::shortcut) {
-            const bool inside = y >= 0 && y < A::height && x >= 0 && x < A::width;
-            const long long cell = ((long long)blockIdx.z * A::height + y) * A::width + x;
-            start_copy(to, inside ? input + cell * A::words + word : input, inside);
-        } else {
+        if constexpr (Block::opens) {
             float colours[CHANNELS], values[8] = {};
             letterbox(picture, y, x, colours);
             for (int c = 0; c < CHANNELS; ++c) values[c] = colours[c];
             *to = pack(values);
+        } else {
+            const long long cell = ((long long)blockIdx.z * A::height + y) * A::width + x;
+            const bool there = inside<A>(y, x);
+            start_copy(to, there ? input + cell * A::words + word : input, there);
         }
     }
     finish_copies();
     __syncthreads();
     if (threadIdx.x == 0) *blank = margin;
 
-    convolve<A>(outer, weights, [&](int row, int column, int word, float (&values)[8]) {
-        const int y = inner_top + row, x = inner_left + column;
-        const bool inside = y >= 0 && y < A::height && x >= 0 && x < A::width;
-        inner[at<B>(row, column) + word] = inside ? pack(values) : uint4{};
-    });
-    __syncthreads();
+    if constexpr (Block::paired) {
+        convolve<A, Block>(outer, weights, [&](int row, int column, int word, float (&values)[8]) {
+            const bool kept = inside<B>(inner_top + row, inner_left + column);  // or B's padding
+            inner[at<B>(row, column) + word] = kept ? pack(values) : uint4{};
+        });
+        __syncthreads();
+    }
 
-    convolve<B>(inner, weights, [&](int row, int column, int word, float (&values)[8]) {
-        const int y = top + row, x = left + column;
-        if (y >= B::height || x >= B::width) return;
-        if constexpr (B::shortcut) {
+    constexpr long long CELLS = Block::height * Block::width;
+    output += blockIdx.z * CELLS * B::filters;
+    convolve<B, Block>(inner, weights, [&](int row, int column, int word, float (&values)[8]) {
+        if (!inside<Block>(top + row, left + column)) return;
+        if constexpr (Block::shortcut) {
             const uint4 skipped = outer[at<A>(row + 1, column + 1) + word];
 #pragma unroll
             for (int i = 0; i < 8; ++i) values[i] += widen(((const half*)&skipped)[i]);
         }
-        constexpr long long CELLS = B::height * B::width;
-        Output* start = output + blockIdx.z * CELLS * B::filters;
-        if constexpr (sizeof(Output) == 2) {
-            ((uint4*)start)[(y * B::width + x) * (B::filters / 8) + word] = pack(values);
+        const int cell = (top + row) * Block::width + left + column;
+        if constexpr (sizeof *output == 2) {
+            ((uint4*)output)[cell * (B::filters / 8) + word] = pack(values);
         } else {  // INT8, in planes of 32 channels
-            alignas(8) Output steps[8];
+            alignas(8) signed char steps[8];
 #pragma unroll
-            for (int i = 0; i < 8; ++i) store(steps + i, values[i] * B::per_step);
-            ((uint2*)start)[(word / 4 * CELLS + y * B::width + x) * 4 + word % 4] = *(uint2*)steps;
+            for (int i = 0; i < 8; ++i) store(steps + i, values[i] * Block::per_step);
+            ((uint2*)output)[(word / 4 * CELLS + cell) * 4 + word % 4] = *(uint2*)steps;
         }
     });
 }
 
-#define FUSED(name, A, B, Output, RESIDENT)                                                  \
-    extern "C" __global__ void __launch_bounds__(A::threads, RESIDENT)                       \
-        name(const Settings* settings, const uint4* weights, Output* output,                 \
-             const uint4* input, bool* blank) {                                              \
-        fused<A, B>(settings, weights, input, output, blank);                                \
+#define FUSED(name, Block)                                                                     \
+    extern "C" __global__ void __launch_bounds__(Block::threads, Block::resident)              \
+        name(const Settings* settings, const uint4* weights, Block::Output* output,            \
+             const uint4* input, bool* blank) {                                                \
+        fused<Block>(settings, weights, output, input, blank);                                 \
     }
 
 KERNELS

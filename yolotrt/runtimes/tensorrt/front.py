@@ -6,6 +6,7 @@ between two convolutions on the chip, and skips the letterbox's margin once it h
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence, Set
 from typing import Any, NamedTuple
 
@@ -23,7 +24,7 @@ _WORD = 16
 
 
 class _Form(NamedTuple):
-    """A convolution that the kernel takes, and the piece of it that a warp computes at a time."""
+    """A convolution, of which a warp computes 16 `m` cells and 16 `n` filters at a time."""
 
     filters: int
     size: int
@@ -32,53 +33,66 @@ class _Form(NamedTuple):
     n: int
 
 
-class _Tiling(NamedTuple):
-    first: _Form
-    second: _Form
+class _Block(NamedTuple):
+    """The layers of one kernel, and the tile of their output that a thread block makes."""
+
+    forms: tuple[_Form, ...]
+    shortcut: bool
     rows: int
     columns: int
     threads: int
     resident: int
-    """Blocks that a multiprocessor should hold."""
-    unroll: int
+    """Thread blocks that a multiprocessor should hold."""
+
+    @property
+    def length(self) -> int:
+        return len(self.forms) + self.shortcut
 
 
-_OPENING = _Tiling(_Form(32, 3, 1, 1, 2), _Form(64, 3, 2, 2, 4), 8, 16, 128, 4, 3)
-_RESIDUAL = _Tiling(_Form(32, 1, 1, 1, 2), _Form(64, 3, 1, 2, 4), 8, 16, 128, 4, 4)
+_WIDE = _Block((_Form(64, 1, 1, 1, 2), _Form(128, 3, 1, 4, 2)), True, 8, 16, 256, 2)
+_BLOCKS = (
+    _Block((_Form(32, 3, 1, 1, 2), _Form(64, 3, 2, 2, 4)), False, 8, 16, 128, 4),
+    _Block((_Form(32, 1, 1, 1, 2), _Form(64, 3, 1, 4, 2)), True, 8, 16, 128, 4),
+    _Block((_Form(128, 3, 2, 4, 2),), False, 8, 16, 256, 2),
+    _WIDE,
+    _WIDE,
+)
+_BEFORE_INT8 = 2
+"""From the next block on, TensorRT's INT8 is faster."""
 
 
-def _fits(layers: Sequence[Layer], tiling: _Tiling) -> bool:
+def _fits(layers: Sequence[Layer], block: _Block) -> bool:
+    last = layers[-1]
     return all(
         isinstance(layer, Convolutional)
         and is_plain(layer)
         and (layer.shape.channels, layer.size, layer.stride, layer.padding)
         == (form.filters, form.size, (form.stride,) * 2, form.size // 2)
-        for layer, form in zip(layers, tiling[:2], strict=False)
-    )
-
-
-def front_end(network: Network, overflowing: Set[int]) -> int | None:
-    """The last layer that the kernels can run: the second, or the shortcut of a block after it."""
-    layers = network.layers
-
-    def is_closed(length: int) -> bool:
-        return length < len(layers) and not any(
-            layer.index in overflowing
-            if layer.index < length
-            else min(layer.sources, default=length) < length - 1
-            for layer in layers
+        for layer, form in zip(layers, block.forms, strict=False)
+    ) and (
+        not block.shortcut
+        or (
+            isinstance(last, Shortcut)
+            and (last.sources, last.activation) == ((last.index - 1, last.index - 3), "linear")
+            and (last.alpha, last.beta, last.mix_length) == (1, 1, 0)
         )
-
-    if not (is_closed(2) and _fits(layers, _OPENING)):
-        return None
-    has_block = (
-        is_closed(5)
-        and _fits(layers[2:], _RESIDUAL)
-        and isinstance(last := layers[4], Shortcut)
-        and (last.sources, last.activation) == ((3, 1), "linear")
-        and (last.alpha, last.beta, last.mix_length) == (1, 1, 0)
     )
-    return 4 if has_block else 1
+
+
+def front_end(network: Network, overflowing: Set[int], *, int8: bool = False) -> int | None:
+    """The last layer that the kernels can run, if there is one."""
+    layers, end = network.layers, None
+    for block in _BLOCKS[: _BEFORE_INT8 if int8 else None]:
+        first = 0 if end is None else end + 1
+        own, later = layers[first : first + block.length], layers[first + block.length :]
+        if (
+            not (later and _fits(own, block))
+            or any(layer.index in overflowing for layer in own)
+            or any(source < own[-1].index for layer in later for source in layer.sources)
+        ):
+            break
+        end = own[-1].index
+    return end
 
 
 def _fragments(kernel: Any) -> bytes:
@@ -91,55 +105,69 @@ def _fragments(kernel: Any) -> bytes:
     return bytes(split.transpose(5, 0, 2, 1, 4, 7, 3, 6, 8).astype("<f2").tobytes())
 
 
+def _tile(layer: Convolutional, form: _Form, rows: int, columns: int) -> dict[str, int]:
+    """The input that so many rows and columns of a layer need, as it lies in shared memory."""
+    words = -(-layer.input.channels // 8)
+    down, across = ((side - 1) * form.stride + form.size for side in (rows, columns))
+    phase, pitch = -(-across // form.stride), words | 1
+    return {
+        **form._asdict(),
+        "rows": rows,
+        "columns": columns,
+        "down": down,
+        "across": across,
+        "height": layer.input.height,
+        "width": layer.input.width,
+        "words": words,
+        "pitch": pitch,
+        "phase": phase,
+        "length": down * phase * form.stride * pitch,
+    }
+
+
+def _struct(name: str, fields: dict[str, int], member: str) -> str:
+    constants = "".join(f"static constexpr int {key} = {int(n)}; " for key, n in fields.items())
+    return f"struct {name} {{ {constants}{member} }};"
+
+
 def front(
     network: Network, parameters: Parameters, last: int, step: float | None
 ) -> tuple[Opening, bytes]:
     """Up to the layer that `front_end` gave, with the weights. `step` is that of INT8."""
     lines, kernels, launches, weights = [], [], [], b""
-    blocks = [(0, _OPENING), (2, _RESIDUAL)][: (last + 1) // 2]
-    for start, tiling in blocks:
-        rows, columns, shared = tiling.rows, tiling.columns, 0
-        _, height, width = network.shape(start + 1)
-        grid = (-(-width // columns), -(-height // rows))
-        for index, form in ((start + 1, tiling.second), (start, tiling.first)):
+    first, scale, reach = 0, 1, 0  # a cell sees the input within `reach` of `scale` times its place
+    for block in _BLOCKS:
+        if first > last:
+            break
+        for form in block.forms:
+            scale, reach = scale * form.stride, reach + form.size // 2 * scale
+        rows, columns, shared = block.rows, block.columns, 0
+        for index, form in reversed(list(enumerate(block.forms, first))):
             layer = network.layers[index]
             assert isinstance(layer, Convolutional)
             kernel, bias = layer.folded(parameters)
-            words = -(-layer.input.channels // 8)
-            down, across = ((side - 1) * form.stride + form.size for side in (rows, columns))
-            phase = -(-across // form.stride)
-            fields = {
-                **form._asdict(),
-                "height": layer.shape.height,
-                "width": layer.shape.width,
-                "rows": rows,
-                "columns": columns,
-                "threads": tiling.threads,
-                "unroll": tiling.unroll,
-                "words": words,
-                "pitch": words | 1,
-                "phase": phase,
-                "length": down * phase * form.stride * (words | 1),
-                "shortcut": int(tiling is _RESIDUAL),
-                "reach": start + 2,
-                "bias": len(weights) // _WORD,
-                "kernel": (len(weights) + bias.nbytes) // _WORD,
-            }
+            tile, start = _tile(layer, form, rows, columns), len(weights) // _WORD
+            places = {"bias": start, "kernel": start + bias.nbytes // _WORD}
             weights += bias.astype("<f4").tobytes() + _fragments(kernel)
-            lines += [
-                f"struct Layer{index} {{",
-                *(f"    static constexpr int {name} = {n};" for name, n in fields.items()),
-                f"    static constexpr float per_step = {literal(1 / (step or 1))};",
-                "    static __device__ float activate(float x) {",
-                f"        return {expression(layer.activation)};",
-                "    }",
-                "};",
-            ]
-            rows, columns, shared = down, across, shared + fields["length"] * _WORD
-        output = "Value" if start == blocks[-1][0] else "half"
-        kernels.append(
-            f"FUSED(front{start}, Layer{start}, Layer{start + 1}, {output}, {tiling.resident})"
+            value = expression(layer.activation)
+            activate = f"static __device__ float activate(float x) {{ return {value}; }}"
+            lines.append(_struct(f"Layer{index}", tile | places, activate))
+            rows, columns, shared = tile["down"], tile["across"], shared + tile["length"] * _WORD
+
+        end = first + block.length - 1
+        _, height, width = shape = network.shape(end)
+        fields = {"paired": len(block.forms) - 1, "opens": first == 0, "shortcut": block.shortcut}
+        fields |= {"height": height, "width": width, "scale": scale, "reach": reach}
+        fields |= {"threads": block.threads, "resident": block.resident}
+        types = (
+            f"typedef Layer{first} A; typedef Layer{first + len(block.forms) - 1} B;"
+            f" typedef {'Value' if end == last else 'half'} Output;"
+            f" static constexpr float per_step = {literal(1 / (step or 1))};"
         )
-        launches.append(Launch(f"front{start}", grid, (tiling.threads, 1), shared))
+        lines.append(_struct(f"Block{first}", fields, types))
+        kernels.append(f"FUSED(front{first}, Block{first})")
+        grid, size = (-(-width // block.columns), -(-height // block.rows)), 2 * math.prod(shape)
+        launches.append(Launch(f"front{first}", grid, (block.threads, 1), shared, size))
+        first = end + 1
     lines.append(f"#define KERNELS {' '.join(kernels)}")
     return Opening("front.cu", "\n".join(lines), launches), weights

@@ -66,9 +66,7 @@ class Lane(Execution):
         self._settings = DeviceMemory(context, 24 + 8 * (len(self._heads) + self._batch))
         self._current: object = None
         common = (program.kernels, self.stream, self._batch, self._settings)
-        self._opening = Calls(*common).opening(
-            program.opening, self.memory[program.input.name], program.input
-        )
+        self._opening = Calls(*common).opening(program.opening, self.memory[program.input.name])
         self._closing = Calls(*common).closing(self._spec)
         # A long run is awaited asleep, which leaves its core to the threads that decode.
         flags = driver.CUevent_flags

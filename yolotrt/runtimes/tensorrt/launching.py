@@ -11,10 +11,10 @@ from cuda.bindings import driver
 
 from yolotrt.darknet.spec import Spec
 from yolotrt.runtimes.tensorrt.cuda import Context, DeviceMemory, check, new_stream
-from yolotrt.runtimes.tensorrt.kernels import Binding, screening_blocks
+from yolotrt.runtimes.tensorrt.kernels import screening_blocks
 from yolotrt.runtimes.tensorrt.opening import Launch, Opening
 
-_ROWS_AT_ONCE = 256
+_PICKERS = 1024
 
 
 class Kernels:
@@ -36,10 +36,10 @@ class Calls:
         self._kernels, self._stream, self._batch, self._settings = kernels, stream, batch, settings
         self._calls: list[tuple[Any, Sequence[int], Any]] = []
 
-    def opening(self, opening: Opening, output: DeviceMemory, form: Binding) -> Calls:
+    def opening(self, opening: Opening, output: DeviceMemory) -> Calls:
         """From the pictures to the engine's input."""
         launches = [Launch(*fields) for fields in opening.launches]
-        between = [self._zeros(2 * math.prod(form.shape)) for _ in launches[1:]]
+        between = [self._zeros(launch.size * self._batch) for launch in launches[:-1]]
         source = output  # the first reads the pictures instead
         for launch, target in zip(launches, [*between, output], strict=True):
             blank = self._zeros(math.prod(launch.blocks) * self._batch)
@@ -51,7 +51,7 @@ class Calls:
         """From the engine's outputs to the rows that pass."""
         passed = self._zeros(8 + 4 * self._batch * spec.rows)
         self._add(Launch("screen", (sum(screening_blocks(spec)), self._batch), (256, 1)), 1, passed)
-        self._add(Launch("pick", (_ROWS_AT_ONCE, 1), (1024, 1)), 1, passed)
+        self._add(Launch("pick", (_PICKERS, 1), (256, 1)), 1, passed)
         return self
 
     def enqueue(self) -> None:

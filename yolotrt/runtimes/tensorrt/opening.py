@@ -28,6 +28,8 @@ class Launch(NamedTuple):
     threads: Sequence[int]
     shared: int = 0
     """Bytes of dynamic shared memory."""
+    size: int = 0
+    """Bytes of output for a picture, if another of these kernels reads it."""
 
 
 class Opening(NamedTuple):

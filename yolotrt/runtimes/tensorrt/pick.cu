@@ -9,7 +9,8 @@ __constant__ Head HEAD[HEADS] = HEAD_TABLE;
 
 struct Passed { unsigned count, finished, numbers[BATCH * ROWS]; };  // counts are zero between runs
 
-__device__ float feature(const Settings* settings, int h, long long picture, int cell, int channel) {
+__device__ float feature(const Settings* settings, int h, long long picture, int cell,
+                         int channel) {
     const Head& head = HEAD[h];
     const long long at = head.channels_last
                              ? (picture * head.cells + cell) * head.channels + channel
@@ -50,7 +51,7 @@ extern "C" __global__ void __launch_bounds__(256)
     if (head.channels_last) {
         const half* from = (const half*)settings->heads[h] +
                            ((long long)blockIdx.y * head.cells + cell) * head.channels;
-#pragma unroll 4
+#pragma unroll 8
         for (int channel = share * 8; channel < head.channels; channel += 64) {
             const uint4 word = __ldg((const uint4*)(from + channel));
 #pragma unroll
@@ -92,50 +93,55 @@ extern "C" __global__ void __launch_bounds__(256)
     }
 }
 
-// A block takes a row at a time. The count includes rows beyond the capacity, so that the host can
-// make room.
-extern "C" __global__ void __launch_bounds__(1024)
+// A block takes 16 entries of a row at a time. The count includes rows beyond the capacity, so that
+// the host can make room.
+extern "C" __global__ void __launch_bounds__(256)
     pick(const Settings* settings, const float* weights, Passed* passed) {
-    const unsigned count = passed->count;
-    for (long long n = blockIdx.x; n < count && count <= settings->capacity; n += gridDim.x) {
-        const unsigned number = passed->numbers[n];
+    constexpr int PIECES = (ROW_LENGTH + 15) / 16;
+    const unsigned count = *(volatile unsigned*)&passed->count;
+    const long long pieces = count <= settings->capacity ? (long long)count * PIECES : 0;
+    for (long long piece = blockIdx.x; piece < pieces; piece += gridDim.x) {
+        const unsigned number = passed->numbers[piece / PIECES];
         int h = 0;
         for (int later = 1; later < HEADS; ++later) h += number % ROWS >= HEAD[later].first_row;
         const Head& head = HEAD[h];
         const int row = number % ROWS - head.first_row, cell = row / head.anchors;
-        const int first = row % head.anchors * ROW_LENGTH;
+        const int first = piece % PIECES * 16, length = min(ROW_LENGTH - first, 16);
+        const int filters = row % head.anchors * ROW_LENGTH + first;
 #if PROJECT
         alignas(16) __shared__ float features[DEPTH];
-        __shared__ float entries[ROW_LENGTH];
-        for (int channel = threadIdx.x; channel < head.channels; channel += 1024)
+        __shared__ float entries[16];
+        const int lane = threadIdx.x % 16;
+        const int filter = filters + min((int)threadIdx.x / 16, length - 1);
+        const float* kernel = weights + head.weights;
+        float sum = lane ? 0 : __ldg(kernel + head.anchors * ROW_LENGTH * head.channels + filter);
+#pragma unroll 4
+        for (int channel = threadIdx.x; channel < head.channels; channel += 256)
             features[channel] = feature(settings, h, number / ROWS, cell, channel);
         __syncthreads();
-        const float* kernel = weights + head.weights;
-        const int lane = threadIdx.x % 8;
-        for (int done = 0; done < ROW_LENGTH; done += 128) {
-            const int i = done + threadIdx.x / 8, filter = first + i;
-            float sum = 0;
-            if (i < ROW_LENGTH) {
-                if (lane == 0) sum = __ldg(kernel + head.anchors * ROW_LENGTH * head.channels + filter);
+        kernel += filter * head.channels;
 #pragma unroll 8
-                for (int c = lane * 4; c < head.channels; c += 32)
-                    sum = dot(__ldg((const float4*)(kernel + filter * head.channels + c)), features + c, sum);
-            }
-            for (int apart = 1; apart < 8; apart *= 2) sum += __shfl_xor_sync(~0u, sum, apart);
-            if (i < ROW_LENGTH && lane == 0) entries[i] = sum;
-        }
+        for (int channel = lane * 4; channel < head.channels; channel += 64)
+            sum = dot(__ldg((const float4*)(kernel + channel)), features + channel, sum);
+        for (int apart = 1; apart < 16; apart *= 2) sum += __shfl_xor_sync(~0u, sum, apart);
+        if (lane == 0) entries[threadIdx.x / 16] = sum;
         __syncthreads();
 #endif
-        unsigned* to = settings->picks + 1 + n * (1 + ROW_LENGTH);
-        for (int i = threadIdx.x; i <= ROW_LENGTH; i += 1024)
+        if (threadIdx.x >= length) continue;
+        unsigned* to = settings->picks + 1 + piece / PIECES * (1 + ROW_LENGTH);
+        if (first + threadIdx.x == 0) *to = number;
 #if PROJECT
-            to[i] = i ? __float_as_uint(entries[i - 1]) : number;
+        const float entry = entries[threadIdx.x];
 #else
-            to[i] = i ? __float_as_uint(feature(settings, h, number / ROWS, cell, first + i - 1)) : number;
+        const float entry = feature(settings, h, number / ROWS, cell, filters + threadIdx.x);
 #endif
+        to[1 + first + threadIdx.x] = __float_as_uint(entry);
     }
+    // The last block that had work clears the count. One that had none has none after that either.
+    const unsigned busy = max(min(pieces, (long long)gridDim.x), 1ll);
     __syncthreads();
-    if (threadIdx.x == 0 && atomicInc(&passed->finished, gridDim.x - 1) == gridDim.x - 1) {
+    if (threadIdx.x > 0 || blockIdx.x >= busy) return;
+    if (atomicInc(&passed->finished, busy - 1) == busy - 1) {
         *settings->picks = count;
         passed->count = 0;
     }
