@@ -126,6 +126,24 @@ def test_a_finished_playlist_is_read_whole(detector):
         ]
 
 
+def test_what_a_caller_keeps_of_a_frame_is_never_decoded_over(detector):
+    path = video("v.mp4", 150)
+    capture = cv2.VideoCapture(str(path))
+    kept = [frame.image[1:, ::2].T for frame, _ in detector.scan(path) if frame.index % 3 == 0]
+    expected = [capture.read()[1][1:, ::2].T for _ in range(150)][::3]
+    assert np.array_equal(kept, expected)
+
+
+def test_without_images_a_video_gives_the_same_detections(detector):
+    path = video("v.mp4", 20)
+    for (_, expected), (frame, found) in zip(
+        detector.scan(path), detector.scan(path, images=False), strict=True
+    ):
+        assert found.to_dicts() == expected.to_dicts() != []
+        with pytest.raises(YoloTrtError, match="images=False"):
+            _ = frame.image
+
+
 def test_a_video_is_not_read_far_ahead_and_leaves_no_thread(detector, monkeypatch):
     reads, read = [], cv2.VideoCapture.read
     monkeypatch.setattr(cv2.VideoCapture, "read", lambda *args: reads.append(1) or read(*args))

@@ -75,6 +75,14 @@ def test_the_producers_stream_is_awaited(detect, cuda, context):
     assert_same(expected, detect(array))
 
 
+def test_a_picture_that_goes_in_bands_of_odd_lengths_arrives_whole(detect, monkeypatch):
+    pictures = np.random.default_rng(0).integers(0, 256, (3, 61, 95, 3), np.uint8)
+    expected = detect.batch(list(pictures), conf=0.01)
+    monkeypatch.setattr("yolotrt.runtimes.tensorrt.upload._CHUNK", 1000)
+    for picture, whole in zip(pictures, expected, strict=True):
+        assert detect(picture, conf=0.01).to_dicts() == whole.to_dicts() != []
+
+
 def test_no_context_is_left_current(detect, cuda):
     detect.batch([DOG] * 3), detect(DOG)
     assert int(cuda.check(cuda.driver.cuCtxGetCurrent())) == 0

@@ -59,3 +59,9 @@ __device__ void letterbox(const Picture* picture, int y, int x, float (&value)[C
             value[c] = blend(v, across(pixels + c * channel + v.first * row, column, h),
                              across(pixels + c * channel + v.second * row, column, h));
 }
+
+// Reads a picture from pinned memory sooner than the copy engine would.
+extern "C" __global__ void fetch(uint4* to, const uint4* from, long long words) {
+    for (long long i = blockIdx.x * 256 + threadIdx.x; i < words; i += gridDim.x * 256)
+        to[i] = from[i];
+}

@@ -130,7 +130,7 @@ __device__ void fused(const Settings* settings, const uint4* weights,
     if (margin & *blank) return;
 
     constexpr int HALO = Block::paired * (A::size / 2);
-#pragma unroll 3
+#pragma unroll (Block::opens ? 1 : 3)
     for (int i = threadIdx.x; i < A::down * A::across * A::words; i += Block::threads) {
         const int row = i / A::words / A::across, column = i / A::words % A::across;
         const int y = inner_top - HALO + row, x = inner_left - HALO + column, word = i % A::words;

@@ -49,16 +49,16 @@ class _Block(NamedTuple):
         return len(self.forms) + self.shortcut
 
 
-_WIDE = _Block((_Form(64, 1, 1, 1, 2), _Form(128, 3, 1, 4, 2)), True, 8, 16, 256, 2)
+_WIDE = _Block((_Form(64, 1, 1, 1, 2), _Form(128, 3, 1, 5, 2)), True, 10, 8, 128, 4)
 _BLOCKS = (
     _Block((_Form(32, 3, 1, 1, 2), _Form(64, 3, 2, 2, 4)), False, 8, 16, 128, 4),
     _Block((_Form(32, 1, 1, 1, 2), _Form(64, 3, 1, 4, 2)), True, 8, 16, 128, 4),
-    _Block((_Form(128, 3, 2, 4, 2),), False, 8, 16, 256, 2),
+    _Block((_Form(128, 3, 2, 4, 2),), False, 8, 8, 128, 4),
     _WIDE,
     _WIDE,
 )
 _BEFORE_INT8 = 2
-"""From the next block on, TensorRT's INT8 is faster."""
+"""From the next block on, TensorRT's INT8 is as fast or faster."""
 
 
 def _fits(layers: Sequence[Layer], block: _Block) -> bool:

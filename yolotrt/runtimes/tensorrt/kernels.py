@@ -42,8 +42,13 @@ class Closing(NamedTuple):
     """The byte at which each head's convolution begins, unless the engine has them."""
 
 
-def screening_blocks(spec: Spec) -> list[int]:
-    return [-(-head.width * head.height // 32) for head in spec.heads]
+def _screened_cells(batch: int) -> int:
+    """By a block. A small batch needs more blocks to fill the GPU."""
+    return 8 if batch < 4 else 32
+
+
+def screening_blocks(spec: Spec, batch: int) -> list[int]:
+    return [-(-head.width * head.height // _screened_cells(batch)) for head in spec.heads]
 
 
 def source(
@@ -52,7 +57,7 @@ def source(
     table, first_row, first_block = [], 0, 0
     starts = closing.weights or [0] * len(heads)
     for head, binding, blocks, start in zip(
-        spec.heads, heads, screening_blocks(spec), starts, strict=True
+        spec.heads, heads, screening_blocks(spec, input.shape[0]), starts, strict=True
     ):
         shape = (len(head.anchors), head.width * head.height, binding.shape[1])
         form = (binding.dtype == np.float16, binding.channels_last)
@@ -70,6 +75,7 @@ def source(
         ROWS=spec.rows,
         ROW_LENGTH=spec.row_length,
         OBJECTNESS=spec.objectness,
+        SCREENED_CELLS=_screened_cells(input.shape[0]),
         PROJECT=bool(closing.weights),
         ANCHORS=max(len(head.anchors) for head in spec.heads),
         DEPTH=max(binding.shape[1] for binding in heads),

@@ -29,12 +29,30 @@ class Kernels:
             check(driver.cuStreamSynchronize(stream))
 
 
+class Call:
+    """A kernel with its grid and stream. Its `arguments`, of 64 bits each, may be changed."""
+
+    def __init__(
+        self, kernels: Kernels, launch: Launch, depth: int, stream: Any, arguments: Sequence[int]
+    ) -> None:
+        kernel = check(driver.cuModuleGetFunction(kernels.module, launch.kernel.encode()))
+        limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        check(driver.cuFuncSetAttribute(kernel, limit, launch.shared))
+        self.arguments = np.array(arguments, np.uint64)
+        self._pointers = self.arguments.ctypes.data + 8 * np.arange(len(arguments), dtype=np.uint64)
+        grid = (*launch.blocks, depth, *launch.threads, 1, launch.shared)
+        self._launch = (kernel, *grid, stream, self._pointers.ctypes.data, 0)
+
+    def __call__(self) -> None:
+        check(driver.cuLaunchKernel(*self._launch))
+
+
 class Calls:
     """Launches for one stream, with the memory that they pass on. All read the same `settings`."""
 
     def __init__(self, kernels: Kernels, stream: Any, batch: int, settings: DeviceMemory) -> None:
         self._kernels, self._stream, self._batch, self._settings = kernels, stream, batch, settings
-        self._calls: list[tuple[Any, Sequence[int], Any]] = []
+        self._calls: list[Call] = []
 
     def opening(self, opening: Opening, output: DeviceMemory) -> Calls:
         """From the pictures to the engine's input."""
@@ -50,14 +68,14 @@ class Calls:
     def closing(self, spec: Spec) -> Calls:
         """From the engine's outputs to the rows that pass."""
         passed = self._zeros(8 + 4 * self._batch * spec.rows)
-        self._add(Launch("screen", (sum(screening_blocks(spec)), self._batch), (256, 1)), 1, passed)
+        blocks = sum(screening_blocks(spec, self._batch))
+        self._add(Launch("screen", (blocks, self._batch), (256, 1)), 1, passed)
         self._add(Launch("pick", (_PICKERS, 1), (256, 1)), 1, passed)
         return self
 
     def enqueue(self) -> None:
-        for kernel, grid, addresses in self._calls:
-            pointers = addresses.ctypes.data + 8 * np.arange(len(addresses), dtype=np.uint64)
-            check(driver.cuLaunchKernel(kernel, *grid, self._stream, pointers.ctypes.data, 0))
+        for call in self._calls:
+            call()
 
     def _zeros(self, size: int) -> DeviceMemory:
         memory = DeviceMemory(self._kernels.context, size)
@@ -65,10 +83,6 @@ class Calls:
         return memory
 
     def _add(self, launch: Launch, depth: int, *arguments: DeviceMemory) -> None:
-        kernel = check(driver.cuModuleGetFunction(self._kernels.module, launch.kernel.encode()))
-        limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-        check(driver.cuFuncSetAttribute(kernel, limit, launch.shared))
-        everything = (self._settings, self._kernels.weights, *arguments)
-        addresses = np.array([memory.address for memory in everything], np.uint64)
-        grid = (*launch.blocks, depth, *launch.threads, 1, launch.shared)
-        self._calls.append((kernel, grid, addresses))
+        memories = (self._settings, self._kernels.weights, *arguments)
+        values = [memory.address for memory in memories]
+        self._calls.append(Call(self._kernels, launch, depth, self._stream, values))

@@ -24,19 +24,20 @@ __device__ float dot(float4 weights, const float* x, float sum) {
     return sum + weights.x * x[0] + weights.y * x[1] + weights.z * x[2] + weights.w * x[3];
 }
 
-// A block takes 32 cells of one head, and each cell's channels in 8 shares.
+// A block takes some cells of one head, and its threads share out each cell's channels.
 extern "C" __global__ void __launch_bounds__(256)
     screen(const Settings* settings, const float* weights, Passed* passed) {
+    constexpr int CELLS = SCREENED_CELLS, SHARES = 256 / CELLS;
     if (blockIdx.y >= settings->pictures) return;
     int h = 0;
     for (int later = 1; later < HEADS; ++later) h += blockIdx.x >= HEAD[later].first_block;
     const Head& head = HEAD[h];
-    const int first = (blockIdx.x - head.first_block) * 32;
+    const int first = (blockIdx.x - head.first_block) * CELLS;
 #if PROJECT
-    __shared__ float shares[8][ANCHORS][32];
+    __shared__ float shares[SHARES][ANCHORS][CELLS];
     weights += head.weights;
-    const int mine = head.channels_last ? threadIdx.x / 8 : threadIdx.x % 32;
-    const int share = head.channels_last ? threadIdx.x % 8 : threadIdx.x / 32;
+    const int mine = head.channels_last ? threadIdx.x / SHARES : threadIdx.x % CELLS;
+    const int share = head.channels_last ? threadIdx.x % SHARES : threadIdx.x / CELLS;
     const int cell = min(first + mine, head.cells - 1);
     float sums[ANCHORS] = {};
     const auto add = [&](int channel, const float (&values)[8]) {
@@ -51,8 +52,8 @@ extern "C" __global__ void __launch_bounds__(256)
     if (head.channels_last) {
         const half* from = (const half*)settings->heads[h] +
                            ((long long)blockIdx.y * head.cells + cell) * head.channels;
-#pragma unroll 8
-        for (int channel = share * 8; channel < head.channels; channel += 64) {
+#pragma unroll 4
+        for (int channel = share * 8; channel < head.channels; channel += SHARES * 8) {
             const uint4 word = __ldg((const uint4*)(from + channel));
 #pragma unroll
             for (int i = 0; i < 8; ++i) {
@@ -65,7 +66,7 @@ extern "C" __global__ void __launch_bounds__(256)
         const float* from = (const float*)settings->heads[h] +
                             (long long)blockIdx.y * head.cells * head.channels + cell;
 #pragma unroll 4
-        for (int channel = share * 8; channel < head.channels; channel += 64) {
+        for (int channel = share * 8; channel < head.channels; channel += SHARES * 8) {
 #pragma unroll
             for (int i = 0; i < 8; ++i) {
                 const float x = __ldg(from + (channel + i) * head.cells);
@@ -78,12 +79,13 @@ extern "C" __global__ void __launch_bounds__(256)
     for (int a = 0; a < ANCHORS; ++a) shares[share][a][mine] = sums[a];
     __syncthreads();
 #endif
-    for (int i = threadIdx.x; i < 32 * head.anchors; i += 256) {
-        const int cell = first + i % 32, anchor = i / 32, filter = anchor * ROW_LENGTH + OBJECTNESS;
+    for (int i = threadIdx.x; i < CELLS * head.anchors; i += 256) {
+        const int cell = first + i % CELLS, anchor = i / CELLS;
+        const int filter = anchor * ROW_LENGTH + OBJECTNESS;
         if (cell >= head.cells) break;
 #if PROJECT
         float objectness = __ldg(weights + head.anchors * ROW_LENGTH * head.channels + filter);
-        for (int share = 0; share < 8; ++share) objectness += shares[share][anchor][i % 32];
+        for (int share = 0; share < SHARES; ++share) objectness += shares[share][anchor][i % CELLS];
 #else
         const float objectness = feature(settings, h, blockIdx.y, cell, filter);
 #endif

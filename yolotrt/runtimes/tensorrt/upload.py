@@ -13,11 +13,14 @@ from cuda.bindings import driver
 from yolotrt.darknet.spec import Spec
 from yolotrt.errors import YoloTrtError
 from yolotrt.runtimes.tensorrt.cuda import Context, DeviceMemory, HostMemory, check
+from yolotrt.runtimes.tensorrt.launching import Call, Kernels
+from yolotrt.runtimes.tensorrt.opening import Launch
 from yolotrt.vision.letterbox import TAP, placement, rows_read, taps
 from yolotrt.vision.pictures import Pixels, check_layout, read_picture
 
 _CHUNK = 1 << 22
 """Bytes copied to pinned memory at a time, while the ones before travel to the GPU."""
+_WORD = 16
 _LEGACY_STREAM = 1
 
 Shape = tuple[int, ...]
@@ -101,6 +104,20 @@ class Slot(DeviceMemory):
         return self.address + len(header)
 
 
+class Pinned(HostMemory):
+    """Where a lone caller's picture waits for the GPU."""
+
+    def __init__(self, kernels: Kernels, stream: Any) -> None:
+        super().__init__(kernels.context)
+        self._fetch = Call(kernels, Launch("fetch", (256, 1), (256, 1)), 1, stream, [0] * 3)
+
+    def send(self, target: int, start: int, end: int) -> None:
+        """Copy at least these bytes to the same offsets from `target`, in whole words."""
+        start -= start % _WORD
+        self._fetch.arguments[:] = target + start, self.address + start, -((start - end) // _WORD)
+        self._fetch()
+
+
 class Uploader:
     """Pictures go as they lie in memory, since the kernel takes any strides."""
 
@@ -109,7 +126,7 @@ class Uploader:
         self._header = lru_cache(256)(partial(_header, spec))
 
     def send(
-        self, pixels: Pixels | GpuPixels, slot: Slot, stream: Any, pinned: HostMemory | None = None
+        self, pixels: Pixels | GpuPixels, slot: Slot, stream: Any, pinned: Pinned | None = None
     ) -> None:
         """The caller must wait for `stream`. `pinned` saves time at the cost of processor cores."""
         height, width = pixels.shape[:2]
@@ -132,15 +149,16 @@ class Uploader:
         check(driver.cuMemcpyAsync(target, address - before, length, stream))
 
     def _send_pinned(
-        self, pixels: Pixels, height: int, slot: Slot, stream: Any, pinned: HostMemory
+        self, pixels: Pixels, height: int, slot: Slot, stream: Any, pinned: Pinned
     ) -> None:
         """OpenCV's channel swap is a copy on all cores, in a fifth of the time that one takes."""
         row, length = pixels.shape[1] * 3, pixels.size
-        target = slot.begin(self._header(pixels.shape, (row, 3, -1), height), length, stream)
-        pinned.reserve(length)
+        header = self._header(pixels.shape, (row, 3, -1), height)
+        target = slot.begin(header, length + _WORD, stream)
+        pinned.reserve(length + _WORD)
         swapped = pinned.bytes[:length].reshape(pixels.shape)
         step = -(-len(pixels) // -(-length // _CHUNK))
         for top in range(0, len(pixels), step):
             band, at = swapped[top : top + step], top * row
             cv2.cvtColor(pixels[top : top + step], cv2.COLOR_BGR2RGB, band)
-            check(driver.cuMemcpyHtoDAsync(target + at, pinned.address + at, band.size, stream))
+            pinned.send(target, at, at + band.size)
