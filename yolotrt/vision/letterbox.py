@@ -71,10 +71,11 @@ def rows_read(source: int, target: int) -> tuple[NDArray[np.intp], NDArray[np.vo
     return used.astype(np.intp), table
 
 
-def _blend(first: Any, second: Any, table: NDArray[np.void], out: Any) -> Any:
-    first *= table["near"][:, None]
-    second *= table["far"][:, None]
-    return np.add(first, second, out)
+def _blend(first: Any, second: Any, table: NDArray[np.void]) -> None:
+    """Into `first`. The table broadcasts to it."""
+    first *= table["near"].copy()
+    second *= table["far"].copy()
+    first += second
 
 
 def network_input(picture: Picture, spec: Spec) -> NDArray[np.float32]:
@@ -88,11 +89,14 @@ def network_input(picture: Picture, spec: Spec) -> NDArray[np.float32]:
 
     tensor = np.full((spec.channels, spec.height, spec.width), FILL, np.float32)
     inside = tensor[:, place.top :, place.left :][:, : place.height, : place.width]
+    first, second = np.empty((2, len(used), place.width), np.float32)
+    below = np.empty(inside.shape[1:], np.float32)
     for plane, out in zip(reversed(planes), inside, strict=False):
-        # Transposed, the horizontal pass too gathers whole rows of memory.
-        turned = cv2.transpose(plane)
-        first, second = (turned[columns[tap]] / np.float32(255) for tap in ("first", "second"))
-        across = cv2.transpose(_blend(first, second, columns, first))
-        _blend(across[rows["first"]], across[rows["second"]], rows, out)
+        turned = cv2.transpose(plane)  # so that a column is one stretch of memory
+        for tap, levels in (("first", first), ("second", second)):
+            np.divide(cv2.transpose(turned.take(columns[tap], 0)), np.float32(255), levels)
+        _blend(first, second, columns)
+        first.take(rows["first"], 0, out, "clip")  # the default mode would copy twice
+        _blend(out, first.take(rows["second"], 0, below, "clip"), rows[:, None])
     inside[len(planes) :] = inside[0]
     return tensor
