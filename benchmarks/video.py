@@ -14,8 +14,11 @@ import numpy as np
 from command_line import DOG, arguments, detect, rate
 
 from yolotrt.cli.options import detector_from
+from yolotrt.sources.video import open_capture
 
 FRAMES_HELD = 32
+ROUNDS = 3
+"""Of all the measures in turn, since a shared machine's speed drifts."""
 
 
 def film(path: Path, count: int, width: int, height: int) -> None:
@@ -30,8 +33,7 @@ def film(path: Path, count: int, width: int, height: int) -> None:
     writer.release()
 
 
-def decoded(path: Path) -> Iterator[Any]:
-    capture = cv2.VideoCapture(str(path))
+def decoded(capture: Any) -> Iterator[Any]:
     while (frame := capture.read()[1]) is not None:
         yield frame
 
@@ -48,16 +50,24 @@ def main() -> None:
         if not (path := Path(args.video or "1280x720")).is_file():
             width, height = map(int, path.name.split("x"))
             film(path := Path(folder, "pan.mp4"), args.count, width, height)
-        decoding = times(decoded(path))
-        count, held = len(decoding), list(itertools.islice(decoded(path), FRAMES_HELD))
+        held = list(itertools.islice(decoded(cv2.VideoCapture(str(path))), FRAMES_HELD))
+        rounds = []
         with detector_from(args) as detector:
-            detection = times(detector.stream([held[n % len(held)] for n in range(count)]))
-        run = detect(path, passed_on, count)
-    share = run.rate / min(rate(decoding), rate(detection))
+            for _ in range(ROUNDS):
+                plain, tuned = (
+                    times(decoded(o(str(path)))) for o in (cv2.VideoCapture, open_capture)
+                )
+                count = len(plain)
+                run = detect(path, passed_on, count)
+                detection = times(detector.stream([held[n % len(held)] for n in range(count)]))
+                rounds.append([rate(plain), rate(tuned), rate(detection), run.rate])
     print(f"{count:,} frames of {held[0].shape[1]}x{held[0].shape[0]}; rates after the first fifth")
-    print(f"decoding alone   {rate(decoding):,.1f} frames/s")
-    print(f"detection alone  {rate(detection):,.1f} frames/s")
-    print(f"command line     {run.rate:,.1f} frames/s, {share:.0%} of the slower")
+    labels = ("decoding, OpenCV's defaults", "decoding, our threads", "detection", "command line")
+    for label, rates in zip(labels, np.transpose(rounds), strict=True):
+        each = ", ".join(f"{one:,.0f}" for one in rates)
+        print(f"{label:30}{np.median(rates):9,.1f} frames/s, the median of {each}")
+    *decoding, detection_alone, ours = np.median(rounds, axis=0)
+    print(f"{ours / min(max(decoding), detection_alone):.0%} of the slower stage at its best")
     print(f"start to first result  {run.first_result:.2f} s")
 
 
