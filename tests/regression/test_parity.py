@@ -29,6 +29,16 @@ def test_golden(name, runtime, request):
     assert all(check.match.matched for check in result.pictures)
 
 
+@pytest.mark.gpu
+def test_fp16_yolov3_is_within_its_documented_distance():
+    """It starts in kernels that `fp32` does not use."""
+    tolerances = {"score_tolerance": 0.05, "box_tolerance": 5}
+    result = verify(
+        FOLDER / "seeded-yolov3.json", runtime="tensorrt", precision="fp16", **tolerances
+    )
+    assert result, str(result)
+
+
 def test_the_pictures_have_the_quirks_that_they_are_named_for(tiny_weights):
     golden = read_golden(FOLDER / "yolov3-tiny.json")
     sizes = {p.path.stem: (p.detections.width, p.detections.height) for p in golden.pictures}
