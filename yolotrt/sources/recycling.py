@@ -6,11 +6,22 @@ in again takes longer than decoding into them.
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from yolotrt.vision.pictures import Pixels
 
 _MOST_IDLE = 128
+_HUGE_PAGE = 1 << 21
+
+
+def _allocate(shape: tuple[int, ...]) -> Pixels:
+    """Aligned, and in huge pages if it is large: NumPy asks for those from two pages up."""
+    size = math.prod(shape)
+    unit = _HUGE_PAGE if size > _HUGE_PAGE // 2 else 64
+    memory = np.empty(size + 2 * unit, np.uint8)
+    return memory[-memory.ctypes.data % unit :][:size].reshape(shape)
 
 
 class _Loan:
@@ -18,7 +29,7 @@ class _Loan:
 
     def __init__(self, memory: Pixels, idle: list[Pixels]) -> None:
         self._memory, self._idle = memory, idle
-        self.__array_interface__ = memory.__array_interface__
+        self.__array_struct__ = memory.__array_struct__
 
     def __del__(self) -> None:
         if len(self._idle) < _MOST_IDLE:
@@ -31,5 +42,5 @@ class Recycler:
         self._idle: list[Pixels] = []
 
     def take(self) -> Pixels:
-        memory = self._idle.pop() if self._idle else np.empty(self._shape, np.uint8)
+        memory = self._idle.pop() if self._idle else _allocate(self._shape)
         return np.asarray(_Loan(memory, self._idle))

@@ -8,10 +8,10 @@ import struct
 import sys
 import tempfile
 import time
-from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
+from queue import SimpleQueue
 from typing import Any
 
 import cv2
@@ -25,7 +25,7 @@ from yolotrt.vision.pictures import Pixels, check_size
 
 USUAL_FPS = 25.0
 _BAD_FRAMES_IN_A_ROW = 250
-_FRAMES_AHEAD = 8
+_FRAMES_A_TASK = 6
 
 
 def quiet_ffmpeg() -> None:
@@ -173,8 +173,22 @@ def is_cut_short(path: PathLike) -> bool:
 
 def ahead(frames: Generator[Frame, None, None]) -> Iterator[Frame]:
     """The same frames, decoded by a thread of their own a few steps before they are wanted."""
+    decoded: SimpleQueue[Frame | BaseException | None] = SimpleQueue()
+
+    def decode() -> None:  # a task for each frame would take a twentieth of the thread's time
+        try:
+            for _ in range(_FRAMES_A_TASK):
+                decoded.put(next(frames, None))
+        except BaseException as error:
+            decoded.put(error)
+
     with closing(frames), ThreadPoolExecutor(1, "yolotrt-video") as pool:
-        coming = deque(pool.submit(next, frames, None) for _ in range(_FRAMES_AHEAD))
-        while (frame := coming.popleft().result()) is not None:
-            coming.append(pool.submit(next, frames, None))
-            yield frame
+        pool.submit(decode)
+        while True:
+            pool.submit(decode)
+            for _ in range(_FRAMES_A_TASK):
+                if isinstance(frame := decoded.get(), BaseException):
+                    raise frame
+                if frame is None:
+                    return
+                yield frame
