@@ -29,14 +29,12 @@ def test_golden(name, runtime, request):
     assert all(check.match.matched for check in result.pictures)
 
 
-@pytest.mark.gpu
-def test_fp16_yolov3_is_within_its_documented_distance():
-    """It starts in kernels that `fp32` does not use."""
-    tolerances = {"score_tolerance": 0.05, "box_tolerance": 5}
-    result = verify(
-        FOLDER / "seeded-yolov3.json", runtime="tensorrt", precision="fp16", **tolerances
-    )
+def test_the_layers_that_fp16_runs_in_our_kernels(runtime):
+    """The network is shallow, as in a deep one the choice of TensorRT's kernels sets the error."""
+    tolerances = {"score_tolerance": 0.02, "box_tolerance": 1}
+    result = verify(FOLDER / "seeded-front.json", runtime=runtime, precision="fp16", **tolerances)
     assert result, str(result)
+    assert all(check.match.matched for check in result.pictures)
 
 
 def test_the_pictures_have_the_quirks_that_they_are_named_for(tiny_weights):
