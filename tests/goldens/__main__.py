@@ -27,7 +27,7 @@ GOLDENS = {
         "--model yolov3-spp --seed 0 --size 288x192 --conf 0.2",
     ),
     "seeded-yolov4": ("alexeyab", EVERY, "--model yolov4 --seed 0 --size 192x256 --conf 0.2"),
-    "seeded-front": ("pjreddie", EVERY, "--model tests/goldens/front.cfg --seed 0 --conf 0.2"),
+    "seeded-front": ("pjreddie", EVERY, "--model tests/goldens/front.cfg --seed 0 --conf 0.1"),
 }
 
 

@@ -29,10 +29,13 @@ def test_golden(name, runtime, request):
     assert all(check.match.matched for check in result.pictures)
 
 
-def test_the_layers_that_fp16_runs_in_our_kernels(runtime):
-    """The network is shallow, as in a deep one the choice of TensorRT's kernels sets the error."""
-    tolerances = {"score_tolerance": 0.02, "box_tolerance": 1}
-    result = verify(FOLDER / "seeded-front.json", runtime=runtime, precision="fp16", **tolerances)
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("name", "score", "pixels"), [("seeded-front", 0.02, 1), ("seeded-yolov3", 0.05, 5)]
+)
+def test_fp16_with_the_kernels_that_fp32_does_not_use(name, score, pixels):
+    tolerances = {"score_tolerance": score, "box_tolerance": pixels}
+    result = verify(FOLDER / f"{name}.json", runtime="tensorrt", precision="fp16", **tolerances)
     assert result, str(result)
     assert all(check.match.matched for check in result.pictures)
 

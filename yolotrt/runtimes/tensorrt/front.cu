@@ -138,7 +138,10 @@ __device__ void fused(const Settings* settings, const uint4* weights,
         if constexpr (Block::opens) {
             float colours[CHANNELS], values[8] = {};
             letterbox(picture, y, x, colours);
-            for (int c = 0; c < CHANNELS; ++c) values[c] = colours[c];
+            for (int c = 0; c < CHANNELS; ++c) {  // spare channels carry what rounding takes off
+                values[c] = widen(halves(colours[c], 0));
+                values[CHANNELS + c] = colours[c] - values[c];
+            }
             *to = pack(values);
         } else {
             const long long cell = ((long long)blockIdx.z * A::height + y) * A::width + x;

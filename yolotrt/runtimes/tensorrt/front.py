@@ -146,6 +146,8 @@ def front(
             layer = network.layers[index]
             assert isinstance(layer, Convolutional)
             kernel, bias = layer.folded(parameters)
+            if index == 0:  # rounding the picture costs as much accuracy as all the other layers
+                kernel = np.hstack([kernel, kernel])
             tile, start = _tile(layer, form, rows, columns), len(weights) // _WORD
             places = {"bias": start, "kernel": start + bias.nbytes // _WORD}
             weights += bias.astype("<f4").tobytes() + _fragments(kernel)
