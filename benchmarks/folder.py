@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import os
 import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
 
 import cv2
 import numpy as np
-from command_line import DOG, arguments, detect
+from command_line import DOG, arguments, detect, rate
 
 DISTINCT = 16
+DECODED = 4000
 
 
 def fill(folder: Path, count: int) -> float:
@@ -30,10 +34,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         size = fill(Path(folder), args.count)
         run = detect(Path(folder), passed_on, args.count)
-    cores = len(os.sched_getaffinity(0))
+        with ThreadPoolExecutor(cores := len(os.sched_getaffinity(0))) as pool:
+            paths = islice(Path(folder).iterdir(), DECODED)
+            decoded = pool.map(lambda path: cv2.imread(str(path)).size, paths)
+            decoding = rate([time.perf_counter() for _ in decoded])
     print(f"{args.count:,} JPEGs of 768x576 and {size:.0f} kB, {cores} cores")
     print(f"start to first result  {run.first_result:.2f} s")
     print(f"after the first fifth  {run.rate:,.0f} pictures/s")
+    print(f"decoding alone         {decoding:,.0f} pictures/s")
     print("resident MB at 20, 40, 60, 80, 95%  " + " ".join(f"{mb:.0f}" for mb in run.resident))
 
 

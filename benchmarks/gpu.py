@@ -85,6 +85,8 @@ def tiny(frames: Frames) -> None:
 
 def stream(frames: Frames) -> None:
     print(f"stream, fp16: {timing.throughput(detector('fp16'), frames, 6400):,.0f} frames/s")
+    large = [cv2.resize(frame, (1920, 1080)) for frame in frames]
+    print(f"stream, 1080p: {timing.throughput(detector('fp16'), large, 3200):,.0f} frames/s")
     with Plain(yolov3(), "fp16", 32) as plain:
         plain.fill(frames)
         print(f"{32e3 / show('bare engine, batch 32', plain.bare, frames, 150):,.0f} frames/s")

@@ -17,7 +17,7 @@ from yolotrt.cli.options import detector_from
 from yolotrt.sources.video import open_capture
 
 FRAMES_HELD = 32
-ROUNDS = 3
+ROUNDS = 5
 """Of all the measures in turn, since a shared machine's speed drifts."""
 
 

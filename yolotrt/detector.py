@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import weakref
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
@@ -19,6 +18,7 @@ from yolotrt.files import PathLike
 from yolotrt.loading import load
 from yolotrt.runtimes.base import closed_error
 from yolotrt.streaming import Result, Stream
+from yolotrt.vision.pictures import ENCODED_TYPES
 from yolotrt.vision.postprocess import Postprocessor
 
 if TYPE_CHECKING:
@@ -117,7 +117,7 @@ class Detector:
             raise YoloTrtError(f"errors is {errors!r}; choose from 'raise' and 'yield'")
         shape: Sequence[int] = getattr(pictures, "shape", [])
         one_array = len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
-        one_file = isinstance(pictures, str | bytes | os.PathLike)
+        one_file = isinstance(pictures, ENCODED_TYPES)
         if one_array or one_file or not isinstance(pictures, Iterable):
             raise YoloTrtError(
                 "batch() and stream() take several pictures, such as a list; call the detector"

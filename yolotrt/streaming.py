@@ -7,13 +7,16 @@ import os
 import queue
 import threading
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
+
+import numpy as np
 
 from yolotrt.detections import Detections
 from yolotrt.errors import YoloTrtError
 from yolotrt.runtimes import Runtime
+from yolotrt.vision.pictures import ENCODED_TYPES
 from yolotrt.vision.postprocess import Picks
 
 LONG = 256
@@ -100,8 +103,7 @@ class Stream:
 
     def _feed(self, pictures: Iterable[Any]) -> None:
         ending, stalls = None, 0
-        # A generator may reuse its array, so that is copied before the next is asked for.
-        lasting = str | bytes | os.PathLike if getattr(pictures, "reuses_arrays", True) else object
+        idle = isinstance(pictures, Sequence | np.ndarray)  # no cores are busy making them
         try:
             for count, picture in enumerate(pictures):
                 if not self._room.acquire(blocking=False):
@@ -112,10 +114,10 @@ class Stream:
                 # With no length to go by, widen if both source and caller kept waiting for us.
                 if count == LONG and not self._chosen and min(stalls, self._waits) > LONG // 16:
                     self._resize(self._runtime.widen(None))
-                later = isinstance(picture, lasting)
-                item = (
-                    self._decoders.submit(self._stage, picture) if later else self._stage(picture)
-                )
+                if isinstance(picture, ENCODED_TYPES):
+                    item = self._decoders.submit(self._stage, picture, False)
+                else:  # a generator may reuse its array once the next is asked for
+                    item = self._stage(picture, idle)
                 with self._lock:
                     self._group.append(item)
                 if len(self._group) >= self._batch:
@@ -128,9 +130,9 @@ class Stream:
             ending = error
         self._jobs.put(ending)
 
-    def _stage(self, picture: Any) -> Any:
+    def _stage(self, picture: Any, idle: bool) -> Any:
         try:
-            return self._runtime.stage(picture)
+            return self._runtime.stage(picture, idle)
         except YoloTrtError as error:
             return error
 

@@ -121,7 +121,7 @@ class Paced:
     def __init__(self):
         self.batches = []
 
-    def stage(self, picture):
+    def stage(self, picture, idle):
         return picture
 
     def run(self, staged, floor, batch):

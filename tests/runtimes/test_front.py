@@ -113,7 +113,13 @@ def outputs(model, last, step, batches):
 @pytest.mark.gpu
 @pytest.mark.parametrize(
     ("activation", "channels", "last", "step"),
-    [("leaky", 3, 11, None), ("leaky", 3, 4, 0.05), ("mish", 3, 1, None), ("swish", 1, 5, None)],
+    [
+        ("leaky", 3, 11, None),
+        ("leaky", 3, 4, 0.05),
+        ("relu", 3, 11, 0.05),
+        ("mish", 3, 1, None),
+        ("swish", 1, 5, None),
+    ],
 )
 def test_they_agree_with_float32_whatever_came_before(activation, channels, last, step, tmp_path):
     if machine.find_gpus()[0].capability < CAPABILITY:

@@ -57,8 +57,8 @@ class Runtime(ABC):
         """`parts` include those for a batch of 1."""
 
     @abstractmethod
-    def stage(self, picture: Any) -> Any:
-        """Decode and copy a picture to where `run` needs it."""
+    def stage(self, picture: Any, idle: bool = False) -> Any:
+        """Decode and copy a picture to where `run` needs it, on all cores if they are `idle`."""
 
     @abstractmethod
     def run(self, staged: Sequence[Any], floor: float, batch: int) -> Picks:

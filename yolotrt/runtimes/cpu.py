@@ -80,7 +80,7 @@ class CpuRuntime(Runtime):
         self._spec = spec
         self._session: Session | None = Session(parts[_GRAPH])
 
-    def stage(self, picture: Any) -> tuple[Array, tuple[int, int]]:
+    def stage(self, picture: Any, idle: bool = False) -> tuple[Array, tuple[int, int]]:
         if hasattr(picture, "__cuda_array_interface__"):
             raise YoloTrtError("a picture on the GPU needs runtime='tensorrt', and this is 'cpu'")
         pixels = read_picture(picture, grey=self._spec.channels == 1)

@@ -84,9 +84,6 @@ def _scan(
 class _Feed:
     """Hands pictures to the stream's thread, and keeps their frames until the results are in."""
 
-    reuses_arrays = False
-    """Lets the stream stage them in parallel."""
-
     def __init__(
         self, recorded: Recorded, sources: list[Source], expected: int, images: bool
     ) -> None:

@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 Pixels: TypeAlias = NDArray[np.uint8]
 Picture: TypeAlias = PathLike | bytes | bytearray | memoryview | Pixels
 
+ENCODED_TYPES = (str, os.PathLike, bytes)
+"""The pictures that need decoding, and that cannot change meanwhile."""
+
 MAX_PIXELS = 250_000_000
 MAX_BYTES = 1 << 30
 ENCODED = "the encoded picture"

@@ -25,7 +25,7 @@ from yolotrt.runtimes.tensorrt.engine import Engine, Execution
 from yolotrt.runtimes.tensorrt.launching import Calls, Kernels
 from yolotrt.runtimes.tensorrt.machine import Gpu
 from yolotrt.runtimes.tensorrt.opening import Opening
-from yolotrt.runtimes.tensorrt.upload import Pinned, Slot
+from yolotrt.runtimes.tensorrt.upload import Fetched, Slot
 from yolotrt.vision.postprocess import Picks
 
 _FIRST_CAPACITY = 256
@@ -58,7 +58,7 @@ class Lane(Execution):
         super().__init__(program)
         context, self._spec = program.context, program.spec
         self._batch = program.input.shape[0]
-        self.slot, self.pinned = Slot(context), Pinned(program.kernels, self.stream)
+        self.slot, self.pinned = Slot(context), Fetched(program.kernels, self.stream)
         self._heads = [self.memory[head.name].address for head in program.heads]
         self._record = 1 + self._spec.row_length
         self._picks = HostMemory(context)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import logging
-import os
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -24,7 +23,8 @@ from yolotrt.runtimes.tensorrt.building import DETAILS, WEIGHTS, engine_parts, p
 from yolotrt.runtimes.tensorrt.cuda import Context, Pool, check, new_stream
 from yolotrt.runtimes.tensorrt.lane import Lane, Lanes, Program
 from yolotrt.runtimes.tensorrt.machine import find_gpus
-from yolotrt.runtimes.tensorrt.upload import Slot, Uploader, read_any
+from yolotrt.runtimes.tensorrt.upload import Pinned, Slot, Uploader, can_pin, read_any
+from yolotrt.vision.pictures import ENCODED_TYPES
 from yolotrt.vision.postprocess import Picks
 
 _NARROW_LANES = 4
@@ -65,6 +65,7 @@ class TensorRtRuntime(Runtime):
         try:
             with context:
                 self._uploads = new_stream(context)
+            self._pinned, self._pinning = Pinned(context, self._uploads), threading.Lock()
             self._load(1)
         except BaseException:
             self.close()
@@ -111,14 +112,19 @@ class TensorRtRuntime(Runtime):
     def adopt_thread(self) -> None:
         self._context.adopt_thread()
 
-    def stage(self, picture: Any) -> Staged:
-        pixels = read_any(picture, self._spec, self._context)
+    def stage(self, picture: Any, idle: bool = False) -> Staged:
+        pixels, stream = read_any(picture, self._spec, self._context), self._uploads
         with self._context:
             staged = Staged(self._slots, (pixels.shape[1], pixels.shape[0]))
-            self._uploader.send(pixels, staged.slot, self._uploads)
-            # The driver has read pageable memory by now, but the caller's may be of another kind.
-            if not isinstance(picture, str | bytes | os.PathLike):
-                check(driver.cuStreamSynchronize(self._uploads))
+            if idle and can_pin(pixels):
+                with self._pinning:
+                    check(driver.cuStreamSynchronize(stream))  # for the picture before
+                    self._uploader.send(pixels, staged.slot, stream, self._pinned)
+            else:
+                self._uploader.send(pixels, staged.slot, stream)
+                # The driver has read pageable memory by now, but the caller's may be of any kind.
+                if not isinstance(picture, ENCODED_TYPES):
+                    check(driver.cuStreamSynchronize(stream))
         return staged
 
     def run(self, staged: Sequence[Staged], floor: float, batch: int) -> Picks:
@@ -134,8 +140,8 @@ class TensorRtRuntime(Runtime):
         pixels, lanes = read_any(picture, self._spec, self._context), self._lanes[1]
 
         def work(lane: Lane) -> Picks:
-            pinned = lane.pinned if lanes.busy() == 1 else None  # else the cores have other work
-            self._uploader.send(pixels, lane.slot, lane.stream, pinned)
+            idle = lanes.busy() == 1 and can_pin(pixels)  # else the cores have other work
+            self._uploader.send(pixels, lane.slot, lane.stream, lane.pinned if idle else None)
             return lane.run([lane.slot.address], [(pixels.shape[1], pixels.shape[0])], floor)
 
         return lanes.use(work)

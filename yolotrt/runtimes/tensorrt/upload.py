@@ -105,17 +105,34 @@ class Slot(DeviceMemory):
 
 
 class Pinned(HostMemory):
-    """Where a lone caller's picture waits for the GPU."""
+    """Where a picture waits for the GPU."""
+
+    def __init__(self, context: Context, stream: Any) -> None:
+        super().__init__(context)
+        self._stream = stream
+
+    def send(self, target: int, start: int, end: int) -> None:
+        """Copy these bytes to the same offsets from `target`."""
+        source = self.address + start
+        check(driver.cuMemcpyHtoDAsync(target + start, source, end - start, self._stream))
+
+
+class Fetched(Pinned):
+    """Copied by a kernel, in whole words, which is quicker if the GPU has nothing else to do."""
 
     def __init__(self, kernels: Kernels, stream: Any) -> None:
-        super().__init__(kernels.context)
+        super().__init__(kernels.context, stream)
         self._fetch = Call(kernels, Launch("fetch", (256, 1), (256, 1)), 1, stream, [0] * 3)
 
     def send(self, target: int, start: int, end: int) -> None:
-        """Copy at least these bytes to the same offsets from `target`, in whole words."""
         start -= start % _WORD
         self._fetch.arguments[:] = target + start, self.address + start, -((start - end) // _WORD)
         self._fetch()
+
+
+def can_pin(pixels: Pixels | GpuPixels) -> bool:
+    """Whether it is on the host with three channels, packed in each row."""
+    return isinstance(pixels, np.ndarray) and pixels.strides[1:] == (3, 1)
 
 
 class Uploader:
@@ -128,7 +145,7 @@ class Uploader:
     def send(
         self, pixels: Pixels | GpuPixels, slot: Slot, stream: Any, pinned: Pinned | None = None
     ) -> None:
-        """The caller must wait for `stream`. `pinned` saves time at the cost of processor cores."""
+        """The caller must wait for `stream`. Where it `can_pin`, that trades cores for time."""
         height, width = pixels.shape[:2]
         if isinstance(pixels, GpuPixels):
             address = pixels.address
@@ -137,7 +154,7 @@ class Uploader:
             resized = placement(self._spec, width, height).height
             if packed and height > 6 * resized:  # under a third of its rows are read
                 pixels = pixels[rows_read(height, resized)[0]]
-            if pinned and packed and pixels.ndim == 3:
+            if pinned:
                 self._send_pinned(pixels, height, slot, stream, pinned)
                 return
             if _extent(pixels.shape, pixels.strides)[1] > 2 * pixels.size:
