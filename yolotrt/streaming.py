@@ -22,6 +22,8 @@ from yolotrt.vision.postprocess import Picks
 LONG = 256
 """From this many pictures on, a wide batch is worth its own engine."""
 
+_REVIEWS = (LONG, 2 * LONG, 4 * LONG)
+"""More than one, as a new detector sets up its lanes and memory during the first pictures."""
 _PATIENCE = 0.05
 """Seconds with nothing under way, after which a batch goes without being full."""
 _TURN = 50e-6
@@ -102,7 +104,7 @@ class Stream:
             self._ahead = ahead
 
     def _feed(self, pictures: Iterable[Any]) -> None:
-        ending, stalls = None, 0
+        ending, stalls, narrow = None, 0, self._batch == 1 and not self._chosen
         idle = isinstance(pictures, Sequence | np.ndarray)  # no cores are busy making them
         try:
             for count, picture in enumerate(pictures):
@@ -112,7 +114,8 @@ class Stream:
                 if self._stopped:
                     return
                 # With no length to go by, widen if both source and caller kept waiting for us.
-                if count == LONG and not self._chosen and min(stalls, self._waits) > LONG // 16:
+                if narrow and count in _REVIEWS and min(stalls, self._waits) > count // 16:
+                    narrow = False
                     self._resize(self._runtime.widen(None))
                 if isinstance(picture, ENCODED_TYPES):
                     item = self._decoders.submit(self._stage, picture, False)

@@ -149,3 +149,14 @@ def test_a_generator_gets_wide_batches_only_if_it_outruns_single_ones(pause, wid
     runtime = Paced()
     assert list(Stream(runtime, 0, list, None).results(numbers())) == list(range(LONG + 40))
     assert (set(runtime.batches[:LONG]), runtime.batches[-1]) == ({1}, widest)
+
+
+def test_a_generator_that_is_slow_only_at_first_gets_them_too():
+    def numbers():
+        for number in range(4 * LONG + 40):
+            yield number
+            time.sleep(0.004 * (number <= LONG))
+
+    runtime = Paced()
+    assert len(list(Stream(runtime, 0, list, None).results(numbers()))) == 4 * LONG + 40
+    assert (set(runtime.batches[: 2 * LONG]), runtime.batches[-1]) == ({1}, 32)

@@ -11,8 +11,8 @@ import pytest
 from tests.support import ROOT
 
 ORDER = [
-    {"errors"},
-    {"files", "detections"},
+    {"errors", "text"},
+    {"files", "fields", "detections"},
     {"darknet"},
     {"vision"},
     {"export"},

@@ -23,10 +23,10 @@ from yolotrt.cli.outputs.labels import Labels
 from yolotrt.cli.outputs.naming import Inputs
 from yolotrt.cli.outputs.printing import Write, printing
 from yolotrt.errors import YoloTrtError
-from yolotrt.regression.text import printable
 from yolotrt.sources import Source, find_sources, scan
 from yolotrt.sources.scanning import Results
 from yolotrt.sources.source import OnError
+from yolotrt.text import printable
 
 log = logging.getLogger("yolotrt")
 

@@ -6,7 +6,7 @@ import logging
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from yolotrt.darknet.catalog import BUILT_IN
+from yolotrt.darknet.catalog import BUILT_IN, find_weights
 from yolotrt.darknet.model import DEFAULT_MODEL, Model, load_model, namesakes
 from yolotrt.darknet.precision import PRECISIONS
 from yolotrt.darknet.variants import VARIANTS
@@ -78,6 +78,8 @@ def model_files(args: Namespace, model: Model | None = None) -> list[PathLike]:
     """The files that the options name or imply, which no output may replace."""
     cfg = model.cfg if model else args.model
     paths = [cfg, *namesakes(cfg or ""), model.weights if model else args.weights, args.names]
+    if built_in := BUILT_IN.get(name := str(cfg or DEFAULT_MODEL)):
+        paths += [built_in.cfg, built_in.names, find_weights(name)]
     return [path for path in (*paths, getattr(args, "calibration", None)) if path]
 
 

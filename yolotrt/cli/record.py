@@ -14,9 +14,9 @@ from yolotrt.files import Protected
 from yolotrt.regression.darknet import Darknet
 from yolotrt.regression.golden import write_golden
 from yolotrt.regression.recording import import_output, open_model, record
-from yolotrt.regression.text import counted, printable
 from yolotrt.sources import list_pictures
 from yolotrt.sources.progress import with_progress
+from yolotrt.text import counted, printable
 
 log = logging.getLogger("yolotrt")
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,12 +12,15 @@ from yolotrt.darknet.layers import Convolutional
 from yolotrt.darknet.model import Model
 from yolotrt.darknet.precision import Scales
 from yolotrt.errors import YoloTrtError
+from yolotrt.fields import Field
 from yolotrt.files import PathLike, read_text, reading, writing
 
 KIND, VERSION = "yolotrt calibration", 1
 MAX_BYTES = 1 << 20
 
 _REMEDY = "calibrate again with --calibration PICTURES"
+_MOST = 10**9
+_WORD = "[a-z0-9-]{1,64}"
 _LARGEST_RANGE = 1e38
 _MEANINGS = {
     "cfg_sha256": "another cfg",
@@ -86,61 +88,31 @@ class Calibration:
     @classmethod
     def parse(cls, text: str, name: object, model: Model) -> Calibration:
         """The calibration in a file's text, refused unless it is whole and is for `model`."""
-        try:
-            content = json.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise YoloTrtError(f"{name}: is not a calibration ({error}); {_REMEDY}") from error
-
-        def get(place: str, expected: str, fits: Callable[[Any], object]) -> Any:
-            value = content
-            for key in place.split("."):
-                value = value.get(key) if isinstance(value, dict) else None
-            if not fits(value):
-                raise YoloTrtError(f"{name}: its {place} should be {expected}; {_REMEDY}")
-            return value
-
-        get("format", f'"{KIND}"', lambda value: value == KIND)
-        if (version := get("version", "a whole number", _within(1, 1e9, int))) > VERSION:
+        content = Field.parse(text, name, _REMEDY)
+        content["format"].text(KIND, f'"{KIND}"')
+        if (version := content["version"].integer(1, _MOST)) > VERSION:
             raise YoloTrtError(
                 f"{name}: has format version {version}, and this yolotrt reads up to {VERSION};"
                 f" upgrade it, or {_REMEDY}"
             )
         own = identity(model)
         for key, value in own.items():
-            if (theirs := get(f"model.{key}", "a word", _is_word)) != value:
+            if (theirs := content["model"][key].text(_WORD, "a word")) != value:
                 raise YoloTrtError(
                     f"{name}: was made for {_MEANINGS[key]} ({key} {theirs[:16]}, not"
                     f" {value[:16]}); use the model that it was made for, or {_REMEDY}"
                 )
-        layers = model.network.layers
+        layers, gate = model.network.layers, content["gate"]
         ranges = {
-            index: float(get(f"ranges.{index}", "a number from 0 up", _within(0, _LARGEST_RANGE)))
-            for index in range(len(layers))
+            i: content["ranges"][str(i)].number(0, _LARGEST_RANGE) for i in range(len(layers))
         }
-        convolutions = [layer.index for layer in layers if isinstance(layer, Convolutional)]
-        kept = get(
-            "kept",
-            "a list of the numbers of convolutions",
-            lambda value: (
-                isinstance(value, list) and all(type(i) is int and i in convolutions for i in value)
-            ),
-        )
-        points = (
-            get(f"gate.{key}", "from 0 to 100", _within(0, 100)) for key in ("budget", "loss")
-        )
-        counts = (
-            get(f"gate.{key}", "a count", _within(0, 1e9, int)) for key in Verdict._fields[3:]
-        )
-        verdict = Verdict._make([get("gate.runtime", "a word", _is_word), *points, *counts])
-        return cls(own, Scales(ranges, frozenset(kept)), verdict)
-
-
-def _within(low: float, high: float, kind: type = float) -> Callable[[Any], bool]:
-    return lambda value: type(value) in (int, kind) and low <= value <= high
-
-
-def _is_word(value: Any) -> bool:
-    return isinstance(value, str) and bool(re.fullmatch("[a-z0-9-]{1,64}", value))
+        kept = frozenset(item.integer(0, len(layers) - 1) for item in content["kept"].items())
+        if not all(isinstance(layers[index], Convolutional) for index in kept):
+            raise content["kept"].wrong("a list of the numbers of convolutions")
+        points = (gate[key].number(0, 100) for key in ("budget", "loss"))
+        counts = (gate[key].integer(0, _MOST) for key in Verdict._fields[3:])
+        verdict = Verdict._make([gate["runtime"].text(_WORD, "a word"), *points, *counts])
+        return cls(own, Scales(ranges, kept), verdict)
 
 
 def is_saved(given: Any) -> bool:

@@ -18,7 +18,7 @@ from yolotrt import files
 from yolotrt.darknet.variants import VARIANTS
 from yolotrt.detections import Detections
 from yolotrt.errors import YoloTrtError
-from yolotrt.regression.fields import MAX_BYTES, Field
+from yolotrt.fields import MAX_BYTES, Field
 from yolotrt.vision.pictures import MAX_PIXELS, Pixels
 
 FORMAT = "yolotrt-golden"

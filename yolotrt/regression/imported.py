@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 from yolotrt import files
 from yolotrt.errors import YoloTrtError
-from yolotrt.regression.fields import MAX_BYTES, Field
+from yolotrt.fields import MAX_BYTES, Field
 from yolotrt.regression.golden import Row, Tolerance
-from yolotrt.regression.text import printable
 from yolotrt.sources.datasets import LOWEST_JSON_SCORE
+from yolotrt.text import printable
 
 _JSON_START = re.compile(r"\s*\[\s*(\{|\]|$)")
 # Darknet does not escape these two strings. Its spacing tells them from any formatter's.

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from yolotrt import files
-from yolotrt.regression.text import printable
 from yolotrt.regression.verification import Verification
+from yolotrt.text import printable
 
 
 def write_junit(results: Sequence[Verification], path: files.PathLike) -> None:

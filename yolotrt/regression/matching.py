@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from yolotrt.detections import Detections
 from yolotrt.regression.golden import Tolerance
-from yolotrt.regression.text import printable
+from yolotrt.text import printable
 from yolotrt.vision.accuracy import box_iou
 from yolotrt.vision.nms import overlap
 

@@ -30,9 +30,9 @@ from yolotrt.regression.golden import (
     pixels_sha256,
 )
 from yolotrt.regression.seeded import write_weights
-from yolotrt.regression.text import printable
 from yolotrt.sources.listing import listed
 from yolotrt.sources.source import Source
+from yolotrt.text import printable
 from yolotrt.vision.pictures import Pixels, read_picture
 
 log = logging.getLogger("yolotrt")

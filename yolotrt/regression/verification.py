@@ -29,10 +29,10 @@ from yolotrt.regression.golden import (
 )
 from yolotrt.regression.matching import Match, Selection, match
 from yolotrt.regression.recording import open_model
-from yolotrt.regression.text import counted, printable
 from yolotrt.runtimes.archive import is_archive
 from yolotrt.sources.datasets import HIDDEN
 from yolotrt.sources.progress import with_progress
+from yolotrt.text import counted, printable
 from yolotrt.vision.pictures import read_picture
 
 log = logging.getLogger("yolotrt")

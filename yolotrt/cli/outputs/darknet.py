@@ -10,9 +10,9 @@ from typing import Any
 from yolotrt.cli.outputs.formats import Format
 from yolotrt.detections import Detections
 from yolotrt.errors import YoloTrtError
-from yolotrt.regression.text import printable
 from yolotrt.sources import Frame
 from yolotrt.sources.datasets import COCO_IDS, HIDDEN, LOWEST_JSON_SCORE, coco_image_id
+from yolotrt.text import printable
 
 Row = dict[str, Any]
 

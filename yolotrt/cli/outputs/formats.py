@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 
 from yolotrt.detections import Detections
-from yolotrt.regression.text import printable
 from yolotrt.sources import Frame
+from yolotrt.text import printable
 
 
 class Format:

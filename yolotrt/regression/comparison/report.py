@@ -18,7 +18,7 @@ from yolotrt import files
 from yolotrt.detections import Detections
 from yolotrt.regression.comparison.sides import Tensor
 from yolotrt.regression.comparison.stages import Comparison, LayerError
-from yolotrt.regression.text import counted, printable
+from yolotrt.text import counted, printable
 from yolotrt.vision.drawing import colour
 from yolotrt.vision.pictures import Pixels
 

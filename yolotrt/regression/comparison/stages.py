@@ -19,7 +19,7 @@ from yolotrt.regression.comparison.sides import Outcome, Side
 from yolotrt.regression.golden import Tolerance
 from yolotrt.regression.matching import Selection, match
 from yolotrt.regression.recording import thresholds
-from yolotrt.regression.text import printable
+from yolotrt.text import printable
 from yolotrt.vision.pictures import Pixels, read_picture
 
 INPUT_ROUNDING = 1e-4

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from yolotrt.errors import YoloTrtError
-from yolotrt.regression.text import printable
+from yolotrt.text import printable
 
 _Key = TypeVar("_Key")
 _log = logging.getLogger("yolotrt")

@@ -13,8 +13,8 @@ from yolotrt.errors import YoloTrtError
 from yolotrt.files import read_text, split_lines
 from yolotrt.regression.evaluation.classes import are_numbers, match_names, report_unmatched
 from yolotrt.regression.evaluation.dataset import Dataset, Label, Sample
-from yolotrt.regression.text import counted, printable
 from yolotrt.sources.datasets import label_path
+from yolotrt.text import counted, printable
 
 MAX_BYTES = 16 << 20
 

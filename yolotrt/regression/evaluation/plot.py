@@ -11,7 +11,7 @@ from yolotrt import files
 from yolotrt.errors import YoloTrtError
 from yolotrt.regression.evaluation.coco_metric import require
 from yolotrt.regression.evaluation.result import Evaluation
-from yolotrt.regression.text import printable
+from yolotrt.text import printable
 
 _FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
 _NAMED_CLASSES = 10

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from yolotrt.regression.text import counted, printable
+from yolotrt.text import counted, printable
 
 
 @dataclass(frozen=True)

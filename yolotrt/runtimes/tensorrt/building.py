@@ -107,11 +107,7 @@ def prepare(
     ]
     start, rounded, weights = INPUT, False, b""
     can_fuse = precision.name != "fp32" and gpu and gpu.capability >= CAPABILITY
-    end = (
-        front_end(network, formats.unfit, int8=bool(formats.int8))
-        if can_fuse and not every_layer
-        else None
-    )
+    end = front_end(network, formats.unfit) if can_fuse and not every_layer else None
     if end:
         start, rounded = end, end in formats.steps
         formats = replace(formats, half={end, *formats.half})

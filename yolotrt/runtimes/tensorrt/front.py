@@ -57,8 +57,6 @@ _BLOCKS = (
     _WIDE,
     _WIDE,
 )
-_BEFORE_INT8 = 2
-"""From the next block on, TensorRT's INT8 is as fast or faster."""
 
 
 def _fits(layers: Sequence[Layer], block: _Block) -> bool:
@@ -79,10 +77,10 @@ def _fits(layers: Sequence[Layer], block: _Block) -> bool:
     )
 
 
-def front_end(network: Network, overflowing: Set[int], *, int8: bool = False) -> int | None:
+def front_end(network: Network, overflowing: Set[int]) -> int | None:
     """The last layer that the kernels can run, if there is one."""
     layers, end = network.layers, None
-    for block in _BLOCKS[: _BEFORE_INT8 if int8 else None]:
+    for block in _BLOCKS:
         first = 0 if end is None else end + 1
         own, later = layers[first : first + block.length], layers[first + block.length :]
         if (

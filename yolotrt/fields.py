@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from yolotrt.errors import YoloTrtError
-from yolotrt.regression.text import printable
+from yolotrt.text import printable
 
 MAX_BYTES = 256 << 20
 _LARGEST_FLOAT32 = 3.4e38
