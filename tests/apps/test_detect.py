@@ -131,6 +131,13 @@ def stdin():
     os.close(kept)
 
 
+def test_an_output_file_does_not_replace_a_built_in_models_weights():
+    weights = put("kept/yolov3-tiny.weights", b"downloaded")
+    options = ("--model", "yolov3-tiny", "-o", weights)
+    run = yolotrt("detect", DOG, *options, env={"YOLOTRT_WEIGHTS": "kept"})
+    assert ("is an input" in run.stderr, weights.read_bytes()) == (True, b"downloaded")
+
+
 def test_standard_input_may_hold_a_picture_a_list_or_a_video(detect, stdin):
     stdin(encoded(scene()))
     assert detect("-", "--save", "out").out == f"# -\n{SCENE}"

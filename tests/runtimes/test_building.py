@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
-from tests.support import DOG, yolotrt
+from tests.support import DOG, ROOT, yolotrt
 from yolotrt import YoloTrtError
 from yolotrt.darknet.catalog import BUILT_IN
 from yolotrt.darknet.model import load_model
@@ -15,7 +15,7 @@ from yolotrt.darknet.precision import Precision, Scales
 from yolotrt.regression.seeded import write_weights
 from yolotrt.runtimes import cache
 from yolotrt.runtimes.built import Built
-from yolotrt.runtimes.tensorrt import builder, building, kernels, machine, versions
+from yolotrt.runtimes.tensorrt import builder, building, kernels, machine, planning, versions
 from yolotrt.runtimes.tensorrt.opening import Opening
 
 pytestmark = pytest.mark.skipif(
@@ -31,8 +31,8 @@ def test_engines_and_their_kernels_build(name, precision, tmp_path):
     model = load_model(name, tmp_path / "weights", size=96)
     scales = Scales(dict.fromkeys(range(len(model.network.layers)), 8.0))
     chosen = Precision(precision, scales if precision == "int8" else None)
-    job, parts = building.prepare(model, chosen, 2, machine.Gpu("", (8, 6), 0))
-    details = json.loads(parts[building.DETAILS])
+    job, parts = planning.prepare(model, chosen, 2, machine.Gpu("", (8, 6), 0))
+    details = json.loads(parts[kernels.DETAILS])
     assert len(builder.build(job, print).plan) > model.weights.stat().st_size / 5
 
     def binding(name, dtype):
@@ -49,6 +49,15 @@ def test_engines_and_their_kernels_build(name, precision, tmp_path):
         heads,
     )
     assert kernels.machine_code(text, (8, 6)).startswith(b"\x7fELF")
+
+
+def test_int8_is_not_asked_of_an_engine_whose_int8_layers_our_kernels_run(tmp_path):
+    cfg = ROOT / "tests" / "goldens" / "front.cfg"
+    write_weights(read_cfg(cfg), tmp_path / "weights", 0, "pjreddie")
+    model, gpu = load_model(cfg, tmp_path / "weights"), machine.Gpu("", (8, 6), 0)
+    for kept, expected in [({12}, "int8"), ({12, 13}, "fp16")]:
+        scales = Scales(dict.fromkeys(range(16), 8.0), frozenset(kept))
+        assert planning.prepare(model, Precision("int8", scales), 1, gpu)[0].precision == expected
 
 
 def test_build_writes_an_engine_that_says_where_it_can_run(residual, tmp_path):

@@ -7,7 +7,7 @@ from yolotrt import Detector
 from yolotrt.darknet.model import load_model
 from yolotrt.darknet.network import read_cfg
 from yolotrt.regression.seeded import write_weights
-from yolotrt.runtimes.tensorrt import building
+from yolotrt.runtimes.tensorrt import planning
 from yolotrt.runtimes.tensorrt.projection import project
 
 HEAD = """
@@ -52,7 +52,7 @@ def test_only_what_the_kernels_compute_is_given_to_them(old, new, start, outputs
 )
 def test_heads_that_stay_in_the_engine(precision, tolerance, residual, tmp_path, monkeypatch):
     monkeypatch.setenv("YOLOTRT_CACHE", str(tmp_path))
-    monkeypatch.setattr(building, "project", lambda *_: None)
+    monkeypatch.setattr(planning, "project", lambda *_: None)
     with Detector(residual, runtime="tensorrt", precision=precision, conf=0.1) as detect:
         for picture, expected in golden_cases():
             assert_same(expected, detect(picture), **tolerance)

@@ -17,6 +17,10 @@ from yolotrt.runtimes.tensorrt.machine import install_command
 from yolotrt.runtimes.tensorrt.opening import Opening, macros
 from yolotrt.vision.letterbox import FILL
 
+DETAILS = "engine.json"
+WEIGHTS = "kernels.weights"
+"""The parts that go with an engine's plans."""
+
 _C_TYPES = {"float32": "float", "float16": "half", "int8": "signed char"}
 
 

@@ -19,8 +19,9 @@ from yolotrt.darknet.spec import Spec
 from yolotrt.errors import YoloTrtError
 from yolotrt.runtimes.base import Compiler, Parts, Runtime, Trace
 from yolotrt.runtimes.tensorrt import building
-from yolotrt.runtimes.tensorrt.building import DETAILS, WEIGHTS, engine_parts, plan_name
+from yolotrt.runtimes.tensorrt.building import engine_parts, plan_name
 from yolotrt.runtimes.tensorrt.cuda import Context, Pool, check, new_stream
+from yolotrt.runtimes.tensorrt.kernels import DETAILS, WEIGHTS
 from yolotrt.runtimes.tensorrt.lane import Lane, Lanes, Program
 from yolotrt.runtimes.tensorrt.machine import find_gpus
 from yolotrt.runtimes.tensorrt.upload import Pinned, Slot, Uploader, can_pin, read_any

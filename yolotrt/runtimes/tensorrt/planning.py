@@ -1,0 +1,112 @@
+"""Divides a network between our kernels and the engine, and makes the engine's graph."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate
+from typing import NamedTuple
+
+from yolotrt.darknet.layers import INPUT, Convolutional, Head, Parameters
+from yolotrt.darknet.model import Model
+from yolotrt.darknet.network import Network
+from yolotrt.darknet.precision import Precision
+from yolotrt.errors import YoloTrtError
+from yolotrt.export.formats import choose_formats
+from yolotrt.export.graph import Formats, build_graph, tensor_name
+from yolotrt.runtimes.base import Parts
+from yolotrt.runtimes.tensorrt.builder import Job
+from yolotrt.runtimes.tensorrt.front import CAPABILITY, front, front_end
+from yolotrt.runtimes.tensorrt.kernels import DETAILS, WEIGHTS, Closing
+from yolotrt.runtimes.tensorrt.machine import Gpu
+from yolotrt.runtimes.tensorrt.opening import Opening
+from yolotrt.runtimes.tensorrt.projection import project
+from yolotrt.runtimes.tensorrt.stem import has_stem, stem
+
+
+class _Start(NamedTuple):
+    layer: int
+    """The last that our kernels run before the engine."""
+    rounded: bool
+    """Whether they give INT8."""
+    formats: Formats
+    opening: Opening
+    weights: bytes = b""
+
+
+def _start(
+    network: Network, parameters: Parameters, formats: Formats, tensor_cores: bool
+) -> _Start:
+    if tensor_cores and (end := front_end(network, formats.unfit)):
+        step, halved = formats.steps.get(end), replace(formats, half={end, *formats.half})
+        return _Start(end, bool(step), halved, *front(network, parameters, end, step))
+    end = 0 if has_stem(network) else INPUT
+    # A vector of 32 INT8 channels is channel-last only if there are just 32.
+    step = formats.steps.get(end) if network.shape(end).channels == 32 else None
+    return _Start(end, bool(step), formats, stem(network, parameters, end, step))
+
+
+def _head_inputs(network: Network, start: int) -> list[int]:
+    """A head only passes its input on, so take that as a convolution in the engine leaves it."""
+    return [
+        last if last > start and isinstance(network.layers[last], Convolutional) else last + 1
+        for last in (head.index - 1 for head in network.heads)
+    ]
+
+
+def prepare(
+    model: Model, precision: Precision, batch: int, gpu: Gpu | None, *, every_layer: bool = False
+) -> tuple[Job, Parts]:
+    """What to build, and what the runtime needs beside the result."""
+    network, parameters = model.network, model.parameters
+    peak = max(math.prod(network.shape(index)) for index in range(INPUT, len(network.layers)))
+    if peak * batch >= 1 << 31:
+        raise YoloTrtError(
+            f"a batch of {batch} is too large for TensorRT; the most is {((1 << 31) - 1) // peak}"
+        )
+    formats, reduced = choose_formats(model, precision), precision.name != "fp32"
+    wide = [
+        layer.index
+        for layer in network.layers
+        if reduced and not (layer.index in formats.half | formats.int8 or isinstance(layer, Head))
+    ]
+    closing, layouts = Closing(), {}
+    outputs: Sequence[int] = range(len(network.layers))
+    if every_layer:
+        start, rounded, weights = INPUT, False, b""
+        opening = stem(network, parameters, INPUT, None)
+    else:
+        tensor_cores = reduced and gpu is not None and gpu.capability >= CAPABILITY
+        start, rounded, formats, opening, weights = _start(
+            network, parameters, formats, tensor_cores
+        )
+        outputs = _head_inputs(network, start)
+        if projection := project(network, parameters, start):
+            network, outputs = projection.network, projection.outputs
+            places = accumulate(map(len, projection.weights[:-1]), initial=len(weights))
+            closing = Closing(projection.activation, list(places))
+            weights += b"".join(projection.weights)
+        layouts = {tensor_name(index): "HWC8" for index in outputs if index in formats.half}
+        if rounded or (start in formats.half and network.shape(start).channels % 8 == 0):
+            layouts[tensor_name(start)] = "CHW32" if rounded else "HWC8"
+    graph = build_graph(
+        network, parameters, formats, outputs, batch=batch, start=start, rounded=rounded
+    )
+    has_int8 = any(index > start for index in formats.int8)
+    job = Job(
+        graph.SerializeToString(),
+        "int8" if has_int8 else "fp16" if reduced else "fp32",
+        layouts=tuple(layouts.items()),
+        float32=frozenset(map(tensor_name, wide)),
+    )
+    details = {
+        "input": tensor_name(start),
+        "outputs": list(map(tensor_name, outputs)),
+        "layouts": layouts,
+        "opening": opening,
+        "closing": closing,
+        "peak": peak,
+    }
+    return job, {DETAILS: json.dumps(details).encode(), WEIGHTS: weights}
