@@ -85,6 +85,7 @@ def test_any_text_is_usable_or_refused_in_one_line(tiny, text):
         (edited(["ranges", "3"], float("nan")), "ranges.3 should be"),
         (edited(["ranges", "23"], None), "ranges.23 should be"),
         (edited(["kept"], [3]), "kept should be"),
+        (edited(["version"], 1.0), "version should be a whole number"),
         ('{"images": []}', "format should be"),
         (TEXT[:300], "is not valid JSON"),
         ("", "is not valid JSON"),

@@ -90,7 +90,7 @@ class Calibration:
         """The calibration in a file's text, refused unless it is whole and is for `model`."""
         content = Field.parse(text, name, _REMEDY)
         content["format"].text(KIND, f'"{KIND}"')
-        if (version := content["version"].integer(1, _MOST)) > VERSION:
+        if (version := _integer(content["version"], 1, _MOST)) > VERSION:
             raise YoloTrtError(
                 f"{name}: has format version {version}, and this yolotrt reads up to {VERSION};"
                 f" upgrade it, or {_REMEDY}"
@@ -106,13 +106,20 @@ class Calibration:
         ranges = {
             i: content["ranges"][str(i)].number(0, _LARGEST_RANGE) for i in range(len(layers))
         }
-        kept = frozenset(item.integer(0, len(layers) - 1) for item in content["kept"].items())
+        kept = frozenset(_integer(item, 0, len(layers) - 1) for item in content["kept"].items())
         if not all(isinstance(layers[index], Convolutional) for index in kept):
             raise content["kept"].wrong("a list of the numbers of convolutions")
         points = (gate[key].number(0, 100) for key in ("budget", "loss"))
-        counts = (gate[key].integer(0, _MOST) for key in Verdict._fields[3:])
+        counts = (_integer(gate[key], 0, _MOST) for key in Verdict._fields[3:])
         verdict = Verdict._make([gate["runtime"].text(_WORD, "a word"), *points, *counts])
         return cls(own, Scales(ranges, kept), verdict)
+
+
+def _integer(field: Field, low: int, high: int) -> int:
+    """Unlike other programs' JSON, ours never spells one as 3.0."""
+    if isinstance(field.value, float):
+        raise field.wrong("a whole number")
+    return field.integer(low, high)
 
 
 def is_saved(given: Any) -> bool:
