@@ -7,6 +7,7 @@ import resource
 import subprocess
 import sys
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,6 +38,10 @@ def arguments(description: str, count: int, **more: str) -> tuple[argparse.Names
     options.add_runtime_options(parser)
     options.add_threshold_options(parser)
     return parser.parse_args(), own.parse_known_args()[1]
+
+
+def times_of(results: Iterable[object]) -> list[float]:
+    return [time.perf_counter() for _ in results]
 
 
 def rate(times: list[float]) -> float:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import os
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 
 import cv2
 import numpy as np
-from command_line import DOG, arguments, detect, rate
+from command_line import DOG, arguments, detect, rate, times_of
 
 DISTINCT = 16
 DECODED = 4000
@@ -37,7 +36,7 @@ def main() -> None:
         with ThreadPoolExecutor(cores := len(os.sched_getaffinity(0))) as pool:
             paths = islice(Path(folder).iterdir(), DECODED)
             decoded = pool.map(lambda path: cv2.imread(str(path)).size, paths)
-            decoding = rate([time.perf_counter() for _ in decoded])
+            decoding = rate(times_of(decoded))
     print(f"{args.count:,} JPEGs of 768x576 and {size:.0f} kB, {cores} cores")
     print(f"start to first result  {run.first_result:.2f} s")
     print(f"after the first fifth  {run.rate:,.0f} pictures/s")

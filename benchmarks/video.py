@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import itertools
 import tempfile
-import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
-from command_line import DOG, arguments, detect, rate
+from command_line import DOG, arguments, detect, rate, times_of
 
 from yolotrt.cli.options import detector_from
 from yolotrt.sources.video import open_capture
@@ -38,10 +37,6 @@ def decoded(capture: Any) -> Iterator[Any]:
         yield frame
 
 
-def times(results: Iterable[Any]) -> list[float]:
-    return [time.perf_counter() for _ in results]
-
-
 def main() -> None:
     args, passed_on = arguments(
         __doc__, count=1500, video="a video file, or the size of one to make (default: 1280x720)"
@@ -55,11 +50,11 @@ def main() -> None:
         with detector_from(args) as detector:
             for _ in range(ROUNDS):
                 plain, tuned = (
-                    times(decoded(o(str(path)))) for o in (cv2.VideoCapture, open_capture)
+                    times_of(decoded(o(str(path)))) for o in (cv2.VideoCapture, open_capture)
                 )
                 count = len(plain)
                 run = detect(path, passed_on, count)
-                detection = times(detector.stream([held[n % len(held)] for n in range(count)]))
+                detection = times_of(detector.stream([held[n % len(held)] for n in range(count)]))
                 rounds.append([rate(plain), rate(tuned), rate(detection), run.rate])
     print(f"{count:,} frames of {held[0].shape[1]}x{held[0].shape[0]}; rates after the first fifth")
     labels = ("decoding, OpenCV's defaults", "decoding, our threads", "detection", "command line")

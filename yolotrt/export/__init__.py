@@ -53,7 +53,7 @@ def export_onnx(
             f"outputs must be layer numbers from 0 to {len(network.layers) - 1}, and cannot be"
             " chosen with end_to_end"
         )
-    formats = choose_formats(model, chosen)
+    formats = choose_formats(model, parameters, chosen)
     batch = "batch" if batch == "dynamic" else batch
     if end_to_end:
         from yolotrt.export.end_to_end import build_end_to_end

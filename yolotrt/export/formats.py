@@ -26,12 +26,13 @@ _UNFIT: WeakKeyDictionary[Model, set[int]] = WeakKeyDictionary()
 log = logging.getLogger("yolotrt")
 
 
-def choose_formats(model: Model, precision: Precision) -> Formats:
+def choose_formats(model: Model, parameters: Parameters, precision: Precision) -> Formats:
+    """`parameters` are the model's, which the caller has read already."""
     if precision.name == "fp32":
         return Formats()
     network = model.network
     if model not in _UNFIT:
-        _UNFIT[model] = _overflowing(network, model.parameters)
+        _UNFIT[model] = _overflowing(network, parameters)
         if listed := ", ".join(map(str, sorted(_UNFIT[model]))):
             log.warning(
                 "These layers do not fit FP16; unless INT8, they stay in float32: %s", listed

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
@@ -67,11 +66,8 @@ class LayerGraph:
         ops.quantized = layer.index in self._formats.int8
         inputs = [self._read(source, ops.dtype) for source in layer.sources]
         if step := self._formats.early.get(layer.index):
-            linear = copy.copy(layer)
-            linear.activation = "linear"
-            x = layer.activate(
-                ops, self._round(linear.compute(ops, inputs, self._parameters), step)
-            )
+            x = layer.unactivated().compute(ops, inputs, self._parameters)
+            x = layer.activate(ops, self._round(x, step))
         else:
             x = layer.compute(ops, inputs, self._parameters)
         if named and x in inputs:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -116,6 +117,12 @@ class Layer(ABC):
 
     def activate(self, ops: Ops, x: Tensor) -> Tensor:
         return ACTIVATIONS[self.activation](ops, x)
+
+    def unactivated(self) -> Layer:
+        """A copy that stops before the activation."""
+        linear = copy.copy(self)
+        linear.activation = "linear"
+        return linear
 
     def __repr__(self) -> str:
         return f"<layer {self.index} [{self.kind}] {self.shape}>"

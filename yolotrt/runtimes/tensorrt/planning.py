@@ -66,7 +66,7 @@ def prepare(
         raise YoloTrtError(
             f"a batch of {batch} is too large for TensorRT; the most is {((1 << 31) - 1) // peak}"
         )
-    formats, reduced = choose_formats(model, precision), precision.name != "fp32"
+    formats, reduced = choose_formats(model, parameters, precision), precision.name != "fp32"
     wide = [
         layer.index
         for layer in network.layers

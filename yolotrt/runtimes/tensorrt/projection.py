@@ -5,7 +5,6 @@ Few rows pass the threshold, so only objectness is computed for all of them.
 
 from __future__ import annotations
 
-import copy
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -49,8 +48,7 @@ def project(network: Network, parameters: Parameters, start: int) -> Projection 
             and max(before.shape.channels, last.shape.channels // len(head.anchors)) <= _MOST_VALUES
         ):
             return None
-        layers[index] = copy.copy(before)
-        layers[index].activation = "linear"
+        layers[index] = before.unactivated()
         kernel, bias = last.folded(parameters)
         padding = np.zeros(-len(bias) % 4)  # keeps what follows aligned
         weights.append(np.concatenate([kernel.ravel(), bias, padding]).astype("<f4").tobytes())
