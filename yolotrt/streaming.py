@@ -104,19 +104,21 @@ class Stream:
             self._ahead = ahead
 
     def _feed(self, pictures: Iterable[Any]) -> None:
-        ending, stalls, narrow = None, 0, self._batch == 1 and not self._chosen
+        ending, narrow = None, self._batch == 1 and not self._chosen
         idle = isinstance(pictures, Sequence | np.ndarray)  # no cores are busy making them
+        reviewed, ours = time.perf_counter(), 0.0
         try:
             for count, picture in enumerate(pictures):
-                if not self._room.acquire(blocking=False):
-                    stalls += 1
-                    self._room.acquire()
+                given = time.perf_counter()
+                self._room.acquire()
                 if self._stopped:
                     return
-                # With no length to go by, widen if both source and caller kept waiting for us.
-                if narrow and count in _REVIEWS and min(stalls, self._waits) > count // 16:
-                    narrow = False
-                    self._resize(self._runtime.widen(None))
+                if narrow and count in _REVIEWS:
+                    # With no length to go by, widen if both source and caller kept waiting for us.
+                    if ours > (given - reviewed) / 2 and self._waits > count // 16:
+                        narrow = False
+                        self._resize(self._runtime.widen(None))
+                    reviewed, ours = given, 0.0
                 if isinstance(picture, ENCODED_TYPES):
                     item = self._decoders.submit(self._stage, picture, False)
                 else:  # a generator may reuse its array once the next is asked for
@@ -125,6 +127,7 @@ class Stream:
                     self._group.append(item)
                 if len(self._group) >= self._batch:
                     self._flush()
+                ours += time.perf_counter() - given
         except BaseException as error:
             ending = error
         try:

@@ -151,6 +151,17 @@ def test_a_generator_gets_wide_batches_only_if_it_outruns_single_ones(pause, wid
     assert (set(runtime.batches[:LONG]), runtime.batches[-1]) == ({1}, widest)
 
 
+def test_a_generator_that_waits_only_for_its_uploads_gets_them_too():
+    class Uploading(Paced):
+        def stage(self, picture, idle):
+            time.sleep(0.002)  # so the pictures never pile up
+            return picture
+
+    runtime, numbers = Uploading(), (number for number in range(LONG + 40))
+    assert list(Stream(runtime, 0, list, None).results(numbers)) == list(range(LONG + 40))
+    assert runtime.batches[-1] == 32
+
+
 def test_a_generator_that_is_slow_only_at_first_gets_them_too():
     def numbers():
         for number in range(4 * LONG + 40):
