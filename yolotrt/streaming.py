@@ -149,7 +149,8 @@ class Stream:
                 self._group = []
 
     def _run(self, group: list[Any], batch: int) -> list[Result]:
-        items = [item.result() if isinstance(item, Future) else item for item in group]
+        # Last first, or each picture would wake this thread.
+        items = [item.result() if isinstance(item, Future) else item for item in group[::-1]][::-1]
         staged = [item for item in items if not isinstance(item, YoloTrtError)]
         found = iter(self._finish(self._runtime.run(staged, self._floor, batch)) if staged else ())
         return [item if isinstance(item, YoloTrtError) else next(found) for item in items]

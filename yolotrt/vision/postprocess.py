@@ -119,15 +119,17 @@ class Postprocessor:
             groups = classes + pictures * len(spec.names)
         boxes = self._boxes(values.T[: spec.objectness, rows[order]], numbers, frames)
         kept = suppress(boxes, groups, iou, spec.nms_beta).nonzero()[0]
-        xyxy = (boxes[:4] * frames[4:]).T
-        parts = [kept]
         if several:
             kept = kept[pictures[kept].argsort(kind="stable")]
-            ends = pictures[kept].searchsorted(np.arange(len(sizes) + 1)).tolist()
-            parts = [kept[start:end] for start, end in pairwise(ends)]
+        xyxy = (boxes[:4] * frames[4:]).T.take(kept, 0)
+        scores, classes = scores[kept], classes[kept]
+        if not several:
+            return [Detections(xyxy, scores, classes, spec.names, *sizes[0])]
+        # Small copies keep the GIL, where a `take` for each picture would hand it to the decoders.
+        ends = pictures[kept].searchsorted(np.arange(len(sizes) + 1)).tolist()
         return [
-            Detections(xyxy.take(part, 0), scores[part], classes[part], spec.names, *size)
-            for part, size in zip(parts, sizes, strict=True)
+            Detections(xyxy[a:b].copy(), scores[a:b].copy(), classes[a:b].copy(), spec.names, *size)
+            for (a, b), size in zip(pairwise(ends), sizes, strict=True)
         ]
 
     def _scores(self, values: Floats, conf: float) -> tuple[Indexes, Indexes, Floats]:
