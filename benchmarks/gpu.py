@@ -30,6 +30,7 @@ from yolotrt.files import cache_dir
 from yolotrt.quantization import calibrate
 from yolotrt.regression.seeded import write_weights
 from yolotrt.sources import list_pictures
+from yolotrt.streaming import LONG
 from yolotrt.vision.pictures import read_picture
 
 Frames = list[np.ndarray]
@@ -76,6 +77,10 @@ def fp32(frames: Frames) -> None:
     with Plain(yolov3(), "fp32") as plain:
         plain.fill(frames)
         show("fp32, bare engine", plain.bare, frames, 200)
+
+
+def fp32_stream(frames: Frames) -> None:
+    print(f"stream, fp32: {timing.throughput(detector('fp32'), frames, 1280):,.0f} frames/s")
 
 
 def tiny(frames: Frames) -> None:
@@ -126,6 +131,7 @@ def memory(frames: Frames) -> None:
     print(f"{candidates:,} candidates: {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB at peak")
     tracemalloc.stop()
     show("and their time", partial(detect, conf=conf), frames[:1], 3)
+    detect.batch(frames[:1] * LONG)  # loads, or builds, the engine for long inputs
     start, endless = time.perf_counter(), (frame for frame in itertools.cycle(frames))
     for count, _ in enumerate(detect.stream(itertools.islice(endless, 100_000)), 1):
         if count in (5000, 25_000, 50_000, 100_000):
@@ -144,7 +150,7 @@ def start(frames: Frames) -> None:
 
 CASES = {
     case.__name__: case
-    for case in (fp16, conventional, fp32, tiny, stream, int8, threads, memory, start)
+    for case in (fp16, conventional, fp32, tiny, stream, fp32_stream, int8, threads, memory, start)
 }
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ Result = Detections | YoloTrtError
 
 
 def _sharing(results: list[Result]) -> Iterator[Result]:
-    """For a caller with time to spare, whose work on a batch would keep decoders from the GIL."""
+    """For a caller with time to spare, whose work on a batch would hold up the source's thread."""
     since = time.perf_counter()
     for result in results:
         yield result
@@ -65,6 +65,7 @@ class Stream:
         self._room = threading.Semaphore(0)
         self._stopped = False
         self._waits = 0
+        self._encoded = False
 
     def results(self, pictures: Iterable[Any]) -> Generator[Result, None, None]:
         """One result a picture. What the iterable raises comes after the results before it."""
@@ -81,7 +82,9 @@ class Stream:
                 self._waits += waited
                 results = job.result()
                 self._room.release(len(results))
-                yield from _sharing(results) if waited and len(results) > 1 else results
+                # Among a pool of decoders, one more turn at the GIL costs more than it gives.
+                shared = waited and len(results) > 1 and not self._encoded
+                yield from _sharing(results) if shared else results
         finally:
             self._stopped = True
             self._room.release()
@@ -119,7 +122,8 @@ class Stream:
                         narrow = False
                         self._resize(self._runtime.widen(None))
                     reviewed, ours = given, 0.0
-                if isinstance(picture, ENCODED_TYPES):
+                self._encoded = isinstance(picture, ENCODED_TYPES)
+                if self._encoded:
                     item = self._decoders.submit(self._stage, picture, False)
                 else:  # a generator may reuse its array once the next is asked for
                     item = self._stage(picture, idle)

@@ -24,7 +24,7 @@ from yolotrt.runtimes.tensorrt.cuda import Context, Pool, check, new_stream
 from yolotrt.runtimes.tensorrt.kernels import DETAILS, WEIGHTS
 from yolotrt.runtimes.tensorrt.lane import Lane, Lanes, Program
 from yolotrt.runtimes.tensorrt.machine import find_gpus
-from yolotrt.runtimes.tensorrt.upload import Pinned, Slot, Uploader, can_pin, read_any
+from yolotrt.runtimes.tensorrt.upload import PinnedRing, Slot, Uploader, can_pin, read_any
 from yolotrt.vision.pictures import ENCODED_TYPES
 from yolotrt.vision.postprocess import Picks
 
@@ -66,7 +66,7 @@ class TensorRtRuntime(Runtime):
         try:
             with context:
                 self._uploads = new_stream(context)
-            self._pinned, self._pinning = Pinned(context, self._uploads), threading.Lock()
+            self._ring = PinnedRing(context, self._uploads)
             self._load(1)
         except BaseException:
             self.close()
@@ -118,9 +118,8 @@ class TensorRtRuntime(Runtime):
         with self._context:
             staged = Staged(self._slots, (pixels.shape[1], pixels.shape[0]))
             if idle and can_pin(pixels):
-                with self._pinning:
-                    check(driver.cuStreamSynchronize(stream))  # for the picture before
-                    self._uploader.send(pixels, staged.slot, stream, self._pinned)
+                with self._ring.lock:
+                    self._uploader.send(pixels, staged.slot, stream, self._ring.take())
             else:
                 self._uploader.send(pixels, staged.slot, stream)
                 # The driver has read pageable memory by now, but the caller's may be of any kind.

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import sys
+import threading
 from functools import lru_cache, partial
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import cv2
@@ -20,6 +22,7 @@ from yolotrt.vision.pictures import Pixels, check_layout, read_picture
 
 _CHUNK = 1 << 22
 """Bytes copied to pinned memory at a time, while the ones before travel to the GPU."""
+_RING = 4
 _WORD = 16
 _LEGACY_STREAM = 1
 
@@ -115,6 +118,21 @@ class Pinned(HostMemory):
         """Copy these bytes to the same offsets from `target`."""
         source = self.address + start
         check(driver.cuMemcpyHtoDAsync(target + start, source, end - start, self._stream))
+
+
+class PinnedRing:
+    """Lets a picture be copied to pinned memory while those before it travel to the GPU."""
+
+    def __init__(self, context: Context, stream: Any) -> None:
+        self._stream, self.lock = stream, threading.Lock()
+        self._turns = cycle(enumerate([Pinned(context, stream) for _ in range(_RING)]))
+
+    def take(self) -> Pinned:
+        """Hold `lock` until it is sent."""
+        number, pinned = next(self._turns)
+        if not number:
+            check(driver.cuStreamSynchronize(self._stream))
+        return pinned
 
 
 class Fetched(Pinned):
