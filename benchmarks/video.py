@@ -39,7 +39,7 @@ def decoded(capture: Any) -> Iterator[Any]:
 
 def main() -> None:
     args, passed_on = arguments(
-        __doc__, count=1500, video="a video file, or the size of one to make (default: 1280x720)"
+        __doc__, count=3000, video="a video file, or the size of one to make (default: 1280x720)"
     )
     with tempfile.TemporaryDirectory() as folder:
         if not (path := Path(args.video or "1280x720")).is_file():

@@ -101,7 +101,8 @@ class Stream:
     def _resize(self, batch: int) -> None:
         self._flush()
         self._batch = batch
-        ahead = max((self._runtime.depth(batch) + 2) * batch, 2 * _DECODERS)
+        batches = self._runtime.depth(batch) + (4 if self._encoded else 2)
+        ahead = max(batches * batch, 2 * _DECODERS)
         if ahead > self._ahead:
             self._room.release(ahead - self._ahead)
             self._ahead = ahead
@@ -122,8 +123,10 @@ class Stream:
                         narrow = False
                         self._resize(self._runtime.widen(None))
                     reviewed, ours = given, 0.0
-                self._encoded = isinstance(picture, ENCODED_TYPES)
-                if self._encoded:
+                if isinstance(picture, ENCODED_TYPES):
+                    if not self._encoded:  # the decoders need work while the batches before run
+                        self._encoded = True
+                        self._resize(self._batch)
                     item = self._decoders.submit(self._stage, picture, False)
                 else:  # a generator may reuse its array once the next is asked for
                     item = self._stage(picture, idle)

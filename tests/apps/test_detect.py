@@ -8,7 +8,17 @@ from pathlib import Path
 
 import pytest
 
-from tests.apps.media import detecting, encoded, files_in, picture, put, records, scene, video
+from tests.apps.media import (
+    detecting,
+    encoded,
+    files_in,
+    picture,
+    put,
+    python,
+    records,
+    scene,
+    video,
+)
 from tests.support import DOG, debian, yolotrt
 
 SCENE = "red: 98% (4, 3, 60, 45)\nblue: 92% (68, 51, 124, 93)\n"
@@ -176,6 +186,17 @@ def test_each_typed_path_is_answered_before_the_next_and_ctrl_c_ends_the_wait(to
         process.send_signal(signal.SIGINT)
         assert process.wait() == 130
         assert len(process.stderr.readlines()) == 1
+
+
+def test_the_last_results_do_not_wait_for_the_detector_to_close(toy, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    script = (
+        "import os, yolotrt, yolotrt.cli.main;"
+        "yolotrt.Detector.close = lambda _: os._exit(7); yolotrt.cli.main.main()"
+    )
+    options = ("--model", toy, "--runtime", "cpu", "--format", "json")
+    with python("-c", script, "detect", video("v.mp4", 9), *options) as process:
+        assert (len(process.stdout.readlines()), process.wait()) == (9, 7)
 
 
 def test_a_closed_pipe_ends_quietly(toy):

@@ -7,6 +7,7 @@ import logging
 import math
 import os
 import signal
+import sys
 import threading
 import warnings
 from collections.abc import Iterator
@@ -119,6 +120,7 @@ def run(args: argparse.Namespace) -> int:
                     frames, live = frames + 1, frame.live
                     for write in writers:
                         write(frame, found)
+                sys.stdout.flush()  # now, as freeing the GPU takes a while
         except BaseException:
             if live:  # a live source has no end of its own, so what it gave is complete
                 outputs.close()

@@ -35,6 +35,7 @@ class GpuPixels(NamedTuple):
     strides: Shape
 
 
+@lru_cache(256)
 def _extent(shape: Shape, strides: Shape) -> tuple[int, int]:
     """How far before its first element an array's bytes begin, and how many there are."""
     reaches = [(length - 1) * stride for length, stride in zip(shape, strides, strict=True)]
