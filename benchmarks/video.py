@@ -39,7 +39,7 @@ def decoded(capture: Any) -> Iterator[Any]:
 
 def main() -> None:
     args, passed_on = arguments(
-        __doc__, count=3000, video="a video file, or the size of one to make (default: 1280x720)"
+        __doc__, count=1500, video="a video file, or the size of one to make (default: 1280x720)"
     )
     with tempfile.TemporaryDirectory() as folder:
         if not (path := Path(args.video or "1280x720")).is_file():
@@ -56,13 +56,13 @@ def main() -> None:
                 run = detect(path, passed_on, count)
                 detection = times_of(detector.stream([held[n % len(held)] for n in range(count)]))
                 rounds.append([rate(plain), rate(tuned), rate(detection), run.rate])
+                print("a round:", *(f"{one:,.0f}" for one in rounds[-1]), flush=True)
     print(f"{count:,} frames of {held[0].shape[1]}x{held[0].shape[0]}; rates after the first fifth")
     labels = ("decoding, OpenCV's defaults", "decoding, our threads", "detection", "command line")
     for label, rates in zip(labels, np.transpose(rounds), strict=True):
-        each = ", ".join(f"{one:,.0f}" for one in rates)
-        print(f"{label:30}{np.median(rates):9,.1f} frames/s, the median of {each}")
+        print(f"{label:30}{np.median(rates):9,.1f} frames/s, the median of the rounds")
     *decoding, detection_alone, ours = np.median(rounds, axis=0)
-    print(f"{ours / min(max(decoding), detection_alone):.0%} of the slower stage at its best")
+    print(f"{ours / min(max(decoding), detection_alone):.1%} of the slower stage at its best")
     print(f"start to first result  {run.first_result:.2f} s")
 
 
