@@ -88,8 +88,10 @@ def test_a_video_that_is_cut_short_gives_its_frames_and_an_error(detector, name,
     assert errors == [f"{name}: is cut short, so frames are missing; copy it again"]
 
 
-def test_a_damaged_frame_is_told_and_does_not_end_the_video(detector):
+@pytest.mark.parametrize("stated", [20, 5])
+def test_a_damaged_frame_is_told_and_does_not_end_the_video(stated, detector):
     data = bytearray(video("v.avi", 20, "MJPG").read_bytes())
+    data[data.index(b"strh") + 40] = stated  # the header's count of frames
     starts = [at for at in range(len(data)) if data[at : at + 3] == b"\xff\xd8\xff"]
     end = data.index(b"\xff\xd9", starts[5])
     data[starts[5] : end] = bytes(end - starts[5])

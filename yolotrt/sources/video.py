@@ -104,11 +104,10 @@ def file_frames(source: Source) -> Generator[Frame, None, None]:
 
 
 def next_pixels(
-    capture: Any, remote: bool, into: Pixels | None = None, *, at_end: bool = False
+    capture: Any, remote: bool, into: Pixels | None = None
 ) -> tuple[Pixels | None, bool]:
     """The next frame that can be decoded, or None at the end, and whether any was passed over."""
-    # The end looks like a bad frame, and trying past it takes as long as decoding dozens.
-    for attempt in range(1 if at_end else _BAD_FRAMES_IN_A_ROW):
+    for attempt in range(_BAD_FRAMES_IN_A_ROW):
         asked = time.monotonic()
         ok, pixels = capture.read(into)
         if ok:
@@ -126,8 +125,7 @@ def all_frames(capture: Any, name: str, remote: bool = False) -> Generator[Frame
         check_size(int(width), int(height), name)
     memory: Recycler | None = None
     for index in itertools.count():
-        into = memory.take() if memory else None
-        pixels, skipped = next_pixels(capture, remote, into, at_end=0 < index == stated)
+        pixels, skipped = next_pixels(capture, remote, memory.take() if memory else None)
         if skipped and damaged is None:
             damaged = index
         if pixels is None:
