@@ -13,7 +13,6 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -22,13 +21,11 @@ from yolotrt.darknet.model import Model, load_model
 from yolotrt.darknet.precision import Precision, Scales
 from yolotrt.quantization import find_scales, ranges
 from yolotrt.quantization.pictures import Views, sample, split
-from yolotrt.quantization.scoring import above, ap50_loss
+from yolotrt.quantization.scoring import above, ap50_loss, detect
 from yolotrt.regression.evaluation.coco_metric import coco_scores
 from yolotrt.regression.evaluation.dataset import as_labels
-from yolotrt.runtimes import RUNTIMES, choose_runtime, open_runtime
-from yolotrt.streaming import Stream
+from yolotrt.runtimes import RUNTIMES, choose_runtime
 from yolotrt.vision.accuracy import MAP_CONF, MAP_IOU, ap50, box_iou
-from yolotrt.vision.postprocess import Postprocessor
 
 Runs = list[tuple[Precision, Views]]
 
@@ -59,25 +56,16 @@ def coco_map(found: Sequence[Detections], labels: Sequence[Detections]) -> str:
     return "needs the eval extra"
 
 
-def detections(
-    model: Model, runs: Runs, conf: float, iou: float, runtime: str, batch: int = 1
-) -> list[Detections]:
-    post, found = Postprocessor(model.spec), []
-    for precision, views in runs:
-        with contextlib.closing(
-            open_runtime(choose_runtime(runtime), model, precision, 0)
-        ) as opened:
-            stream = Stream(opened, post.floor(conf), partial(post, conf=conf, iou=iou), batch)
-            found += stream.results(views)
-    return found
+def detections(model: Model, runs: Runs, conf: float, iou: float, runtime: str) -> list[Detections]:
+    return [
+        one
+        for precision, views in runs
+        for one in detect(model, precision, views, conf, iou, runtime)
+    ]
 
 
-def measure(
-    model: Model, runs: Runs, runtime: str, batch: int, labels: Sequence[Detections]
-) -> list[str]:
-    found, unsuppressed = (
-        detections(model, runs, MAP_CONF, iou, runtime, batch) for iou in (MAP_IOU, 1)
-    )
+def measure(model: Model, runs: Runs, runtime: str, labels: Sequence[Detections]) -> list[str]:
+    found, unsuppressed = (detections(model, runs, MAP_CONF, iou, runtime) for iou in (MAP_IOU, 1))
     scores, corners = shifts(unsuppressed, labels).T
     return [
         f"{100 * ap50(found, labels).mean:.1f}",
@@ -121,7 +109,6 @@ def main() -> None:
     parser.add_argument("photographs", help="a folder, glob or list file")
     parser.add_argument("--models", nargs="+", default=["yolov3-tiny", "yolov4-tiny"])
     parser.add_argument("--runtime", choices=RUNTIMES, default="auto")
-    parser.add_argument("--batch", type=int, default=1, help="of the engines that are scored")
     parser.add_argument("--ranges", action="store_true", help="compare ways of choosing ranges")
     args = parser.parse_args()
     logging.basicConfig(format="%(message)s")
@@ -150,7 +137,7 @@ def main() -> None:
         )
         print("| |", " | ".join(COLUMNS), "|\n" + "|---" * (len(COLUMNS) + 1) + "|")
         for name, runs in rows.items():
-            cells = measure(model, runs, runtime, args.batch, labels)
+            cells = measure(model, runs, runtime, labels)
             print(f"| {name} |", " | ".join(cells), "|", flush=True)
 
 
