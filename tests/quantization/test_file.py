@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from yolotrt import YoloTrtError
 from yolotrt.darknet.model import load_model
 from yolotrt.darknet.precision import Scales
+from yolotrt.export.int8 import place
 from yolotrt.quantization import Calibration, calibrate
 from yolotrt.quantization.calibration import MAX_BYTES
 
@@ -67,6 +68,7 @@ def test_any_text_is_usable_or_refused_in_one_line(tiny, text):
     message = "file: accepted"
     try:
         found = Calibration.parse(text, "file", tiny)
+        assert all(0 < step < 1e38 for step in place(tiny.network, found.scales).steps.values())
         assert all(0 <= found.scales.ranges[layer] <= 1e38 for layer in range(24))
         assert found.scales.kept <= set(range(24))
         message += str(found)
