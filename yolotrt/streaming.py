@@ -43,6 +43,23 @@ def _sharing(results: list[Result]) -> Iterator[Result]:
             since = time.perf_counter()
 
 
+class _Pace:
+    """With no length to go by, a wide batch pays if both source and caller keep waiting for us."""
+
+    def __init__(self) -> None:
+        self.caller_waits = 0
+        self.source_waited = 0.0
+        """Seconds since the last review."""
+        self._reviewed = time.perf_counter()
+
+    def outruns_us(self, count: int, now: float) -> bool:
+        if count not in _REVIEWS:
+            return False
+        share = self.source_waited / (now - self._reviewed)
+        self._reviewed, self.source_waited = now, 0.0
+        return share > 1 / 2 and self.caller_waits > count // 16
+
+
 class Stream:
     """A thread pulls pictures and groups them. Pools decode them and run the groups."""
 
@@ -64,22 +81,22 @@ class Stream:
         self._ahead = 0
         self._room = threading.Semaphore(0)
         self._stopped = False
-        self._waits = 0
         self._encoded = False
 
     def results(self, pictures: Iterable[Any]) -> Generator[Result, None, None]:
         """One result a picture. What the iterable raises comes after the results before it."""
-        long = operator.length_hint(pictures) >= LONG
-        self._resize(self._runtime.widen(self._chosen) if long or self._chosen else 1)
+        stated = operator.length_hint(pictures)
+        self._resize(self._runtime.widen(self._chosen) if stated >= LONG or self._chosen else 1)
+        pace = _Pace()
         threading.Thread(
-            target=self._feed, args=(pictures,), name="yolotrt-read", daemon=True
+            target=self._feed, args=(pictures, stated, pace), name="yolotrt-read", daemon=True
         ).start()
         try:
             while (job := self._next_job()) is not None:
                 if isinstance(job, BaseException):
                     raise job
                 waited = not job.done()
-                self._waits += waited
+                pace.caller_waits += waited
                 results = job.result()
                 self._room.release(len(results))
                 # Among a pool of decoders, one more turn at the GIL costs more than it gives.
@@ -107,34 +124,23 @@ class Stream:
             self._room.release(ahead - self._ahead)
             self._ahead = ahead
 
-    def _feed(self, pictures: Iterable[Any]) -> None:
+    def _feed(self, pictures: Iterable[Any], stated: int, pace: _Pace) -> None:
         ending, narrow = None, self._batch == 1 and not self._chosen
         idle = isinstance(pictures, Sequence | np.ndarray)  # no cores are busy making them
-        reviewed, ours = time.perf_counter(), 0.0
         try:
             for count, picture in enumerate(pictures):
                 given = time.perf_counter()
                 self._room.acquire()
                 if self._stopped:
                     return
-                if narrow and count in _REVIEWS:
-                    # With no length to go by, widen if both source and caller kept waiting for us.
-                    if ours > (given - reviewed) / 2 and self._waits > count // 16:
-                        narrow = False
-                        self._resize(self._runtime.widen(None))
-                    reviewed, ours = given, 0.0
-                if isinstance(picture, ENCODED_TYPES):
-                    if not self._encoded:  # the decoders need work while the batches before run
-                        self._encoded = True
-                        self._resize(self._batch)
-                    item = self._decoders.submit(self._stage, picture, False)
-                else:  # a generator may reuse its array once the next is asked for
-                    item = self._stage(picture, idle)
-                with self._lock:
-                    self._group.append(item)
-                if len(self._group) >= self._batch:
+                if narrow and pace.outruns_us(count, given):
+                    narrow = False
+                    self._resize(self._runtime.widen(None))
+                self._add(picture, idle)
+                # A video takes a while to make sure that it has no more frames than it stated.
+                if len(self._group) >= self._batch or count + 1 == stated:
                     self._flush()
-                ours += time.perf_counter() - given
+                pace.source_waited += time.perf_counter() - given
         except BaseException as error:
             ending = error
         try:
@@ -142,6 +148,17 @@ class Stream:
         except RuntimeError as error:  # the pools are shut down
             ending = error
         self._jobs.put(ending)
+
+    def _add(self, picture: Any, idle: bool) -> None:
+        if isinstance(picture, ENCODED_TYPES):
+            if not self._encoded:  # the decoders need work while the batches before run
+                self._encoded = True
+                self._resize(self._batch)
+            item = self._decoders.submit(self._stage, picture, False)
+        else:  # a generator may reuse its array once the next is asked for
+            item = self._stage(picture, idle)
+        with self._lock:
+            self._group.append(item)
 
     def _stage(self, picture: Any, idle: bool) -> Any:
         try:

@@ -171,3 +171,23 @@ def test_a_generator_that_is_slow_only_at_first_gets_them_too():
     runtime = Paced()
     assert len(list(Stream(runtime, 0, list, None).results(numbers()))) == 4 * LONG + 40
     assert (set(runtime.batches[: 2 * LONG]), runtime.batches[-1]) == ({1}, 32)
+
+
+@pytest.mark.parametrize("unstated", [0, 3])
+def test_the_stated_last_picture_does_not_wait_for_the_source_to_end(unstated, monkeypatch):
+    monkeypatch.setattr("yolotrt.streaming._PATIENCE", 600)
+    seen = threading.Event()
+
+    class Video:
+        def __length_hint__(self):
+            return 40
+
+        def __iter__(self):
+            yield from range(40)
+            assert seen.wait(30)
+            yield from range(40, 40 + unstated)
+
+    results = Stream(Paced(), 0, list, 32).results(Video())
+    assert list(itertools.islice(results, 40)) == list(range(40))
+    seen.set()
+    assert list(results) == list(range(40, 40 + unstated))
