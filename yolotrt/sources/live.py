@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from yolotrt.errors import YoloTrtError
+from yolotrt.sources.conversion import Watch
 from yolotrt.sources.source import Frame, OnError, Source
 from yolotrt.sources.urls import PLAYLIST_SUFFIXES, url_path
 from yolotrt.sources.video import frame_rate, next_pixels, open_capture
@@ -84,12 +85,14 @@ class _Reader(threading.Thread):
 
     def _read(self, capture: Any) -> None:
         fps, before = frame_rate(capture), self.received
+        watch = Watch(self.source.name)
         # A playlist comes seconds at a time. Unless it is spread out, most frames would be dropped.
         in_bursts = url_path(str(self.source.target)).endswith(PLAYLIST_SUFFIXES)
         spacing = _PLAYLIST_PACE / fps if in_bursts else 0
         while not self.stop.is_set() and (pixels := next_pixels(capture, True)[0]) is not None:
             if self.received == before > 0:
                 log.info("%s: reconnected", self.source.name)
+            watch.see(self.received, pixels)
             self.stop.wait(self.last_frame_at + spacing - time.monotonic())
             self.last_frame_at = time.monotonic()
             with self.changed:

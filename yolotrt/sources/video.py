@@ -18,7 +18,9 @@ import cv2
 
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import PathLike, reading
+from yolotrt.sources.conversion import CONVERTS_ALL, Watch
 from yolotrt.sources.recycling import Recycler
+from yolotrt.sources.second_decoder import PairedCapture
 from yolotrt.sources.source import Frame, Source
 from yolotrt.sources.urls import TIMEOUT
 from yolotrt.vision.pictures import Pixels, check_size
@@ -91,10 +93,29 @@ def count_frames(path: PathLike) -> int:
     return 0
 
 
+def _stamp(path: PathLike) -> tuple[int, ...] | None:
+    with suppress(OSError):
+        status = os.stat(path)
+        return status.st_ino, status.st_size, status.st_mtime_ns
+    return None
+
+
 def file_frames(source: Source) -> Generator[Frame, None, None]:
     """Every frame of a video file. The error of a faulty file comes after its readable frames."""
-    with open_video(source.target) as capture:
-        frames = all_frames(capture, source.name)
+    stamp = _stamp(source.target)
+
+    def again() -> Any:
+        second = open_capture(file)
+        if not CONVERTS_ALL or _stamp(file) != stamp:  # it could give other frames
+            second.release()
+        return second
+
+    with (
+        open_video(source.target) as first,
+        ffmpeg_path(source.target) as file,
+        closing(PairedCapture(first, again)) as capture,
+    ):
+        frames = all_frames(capture, source.name, file=file)
         if not is_cut_short(source.target):
             yield from frames
             return
@@ -117,19 +138,23 @@ def next_pixels(
     return None, False
 
 
-def all_frames(capture: Any, name: str, remote: bool = False) -> Generator[Frame, None, None]:
+def all_frames(
+    capture: Any, name: str, remote: bool = False, file: str | None = None
+) -> Generator[Frame, None, None]:
     """The frames of an open capture, going on past those that cannot be decoded."""
     fps, stated, damaged = frame_rate(capture), stated_frames(capture), None
     width, height = capture.get(cv2.CAP_PROP_FRAME_WIDTH), capture.get(cv2.CAP_PROP_FRAME_HEIGHT)
     if width > 0 and height > 0:
         check_size(int(width), int(height), name)
     memory: Recycler | None = None
+    watch = Watch(name, file)
     for index in itertools.count():
         pixels, skipped = next_pixels(capture, remote, memory.take() if memory else None)
         if skipped and damaged is None:
             damaged = index
         if pixels is None:
             break
+        watch.see(index, pixels)
         memory = memory or Recycler(pixels.shape)
         yield Frame(name, index, pixels, fps)
     if not index:
