@@ -11,7 +11,8 @@ from PIL import Image
 
 from tests.apps.media import Camera, encoded, frames_of, picture, put, scene, video
 from yolotrt import YoloTrtError
-from yolotrt.sources import progress
+from yolotrt.sources import find_sources, progress
+from yolotrt.sources.recorded import expected_frames
 
 
 def scanned(detector, *sources):
@@ -154,6 +155,18 @@ def test_a_video_is_not_read_far_ahead_and_leaves_no_thread(detector, monkeypatc
     results.close()
     assert not any("yolotrt-video" in thread.name for thread in threading.enumerate())
     assert 0 < len(reads) < 300
+
+
+@pytest.mark.parametrize(("count", "total", "wide"), [(7, 8, False), (300, None, True)])
+def test_a_video_that_states_no_length_is_still_known_for_short_or_long(
+    count, total, wide, detector, monkeypatch
+):
+    sources = [put("v.mjpeg", b"".join(encoded(scene(n), ".jpg") for n in range(count))), scene()]
+    assert expected_frames(find_sources(sources)) == total
+    widened = []
+    monkeypatch.setattr(detector._runtime, "widen", lambda _: widened.append(1) or 1)
+    next(detector.scan(sources))
+    assert bool(widened) == wide
 
 
 @pytest.mark.parametrize("terminal", [False, True])

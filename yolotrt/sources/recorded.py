@@ -12,9 +12,17 @@ from yolotrt.sources.live import connect, unreachable
 from yolotrt.sources.piped import piped
 from yolotrt.sources.source import Frame, Source
 from yolotrt.sources.urls import PLAYLIST_SUFFIXES, fetch_picture, url_path
-from yolotrt.sources.video import ahead, all_frames, count_frames, file_frames, stated_frames
+from yolotrt.sources.video import (
+    ahead,
+    all_frames,
+    count_frames,
+    count_packets,
+    file_frames,
+    stated_frames,
+)
 
 _VIDEOS_COUNTED = 16
+_PACKETS_COUNTED = 256
 
 
 def may_end(source: Source) -> bool:
@@ -32,7 +40,14 @@ def expected_frames(sources: list[Source]) -> int | None:
     others = [source for source in sources if source.kind != "picture"]
     if len(others) > _VIDEOS_COUNTED or any(source.kind != "video" for source in others):
         return None
-    return len(sources) - len(others) + sum(count_frames(video.target) for video in others)
+    total = len(sources) - len(others)
+    for video in others:
+        if not (count := count_frames(video.target)):
+            count = count_packets(video.target, _PACKETS_COUNTED)
+            if count == _PACKETS_COUNTED:
+                return None
+        total += count
+    return total
 
 
 class Recorded:

@@ -58,8 +58,8 @@ def _scan(
 ) -> Results:
     recorded = Recorded()
     if any(map(may_end, sources)):
-        many_videos = total is None and any(source.kind == "video" for source in sources)
-        expected = total or (_MANY if many_videos else len(sources))
+        much_video = total is None and any(source.kind == "video" for source in sources)
+        expected = total or (_MANY if much_video else len(sources))
         feed = _Feed(recorded, sources, expected, images)
         with closing(feed), closing(detector.stream(feed, errors="yield", **thresholds)) as stream:
             for found in stream:

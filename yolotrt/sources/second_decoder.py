@@ -40,7 +40,7 @@ def _clocks() -> tuple[float, float, float]:
 def would_pay(passed: float, used: float, idle: float, reading: float) -> bool:
     """Whether reading took nearly all of these seconds, with cores to spare for doing it twice."""
     spare = min(idle, cv2.getNumberOfCPUs() * passed - used)
-    return reading > 0.85 * passed and spare > 1.5 * used
+    return reading > 0.85 * passed and spare > 1.25 * used
 
 
 class PairedCapture:

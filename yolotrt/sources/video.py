@@ -93,6 +93,14 @@ def count_frames(path: PathLike) -> int:
     return 0
 
 
+def count_packets(path: PathLike, most: int) -> int:
+    """About the number of frames, for a file that does not state it. Nothing is decoded."""
+    with suppress(YoloTrtError), open_video(path) as capture:
+        capture.set(cv2.CAP_PROP_FORMAT, -1)
+        return sum(itertools.islice(iter(capture.grab, False), most))
+    return 0
+
+
 def _stamp(path: PathLike) -> tuple[int, ...] | None:
     with suppress(OSError):
         status = os.stat(path)
