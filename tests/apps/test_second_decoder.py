@@ -10,7 +10,7 @@ import pytest
 
 from tests.apps.media import frames_of, put, python, scene, video, wait_until
 from yolotrt import YoloTrtError
-from yolotrt.sources import Source, conversion, second_decoder
+from yolotrt.sources import Source, conversion, pairing
 from yolotrt.sources.video import file_frames
 
 pytestmark = pytest.mark.skipif(not conversion.CONVERTS_ALL, reason="needs OpenCV 5.1")
@@ -20,7 +20,7 @@ COUNT, START = 330, 256
 
 @pytest.fixture
 def converted(monkeypatch):
-    """Always starts the second decoder, and lists the frames that it converts."""
+    """Always runs the second decoder, and lists the frames that it converts."""
     frames, retrieve = [], cv2.VideoCapture.retrieve
 
     def counting(*args):
@@ -28,7 +28,8 @@ def converted(monkeypatch):
         frames.append(pixels)
         return ok, pixels
 
-    monkeypatch.setattr(second_decoder, "would_pay", lambda *_: True)
+    monkeypatch.setattr(pairing, "would_pay", lambda *_: True)
+    monkeypatch.setattr(pairing.Trial, "fails", lambda *_: False)
     monkeypatch.setattr(cv2.VideoCapture, "retrieve", counting)
     return frames
 
@@ -96,11 +97,20 @@ def test_it_keeps_close_to_the_first_and_ends_with_it(converted):
     assert not running()
 
 
+def test_no_frame_is_lost_when_it_is_sent_away(converted, monkeypatch):
+    monkeypatch.setattr(pairing.Trial, "fails", lambda _, index, *rest: index == 290)
+    path, found = numbered("v.mp4", "mp4v"), []
+    for frame in pictures(path, converted):
+        found.append(frame)
+        assert running() == (START <= len(found) < 290)
+    assert np.array_equal(found, frames_of(path))
+
+
 def test_exit_is_clean_while_it_catches_up(toy):
     script = (
         "import itertools, sys, yolotrt\n"
-        "from yolotrt.sources import second_decoder\n"
-        "second_decoder.would_pay = lambda *_: True\n"
+        "from yolotrt.sources import pairing\n"
+        "pairing.would_pay = lambda *_: True\n"
         "results = yolotrt.Detector(sys.argv[1], runtime='cpu').scan(sys.argv[2])\n"
         "print(next(itertools.islice(results, 256, None))[0].index)"
     )
@@ -121,4 +131,23 @@ def test_exit_is_clean_while_it_catches_up(toy):
 )
 def test_it_starts_only_where_it_would_pay(cores, used, idle, reading, pays, monkeypatch):
     monkeypatch.setattr(cv2, "getNumberOfCPUs", lambda: cores)
-    assert second_decoder.would_pay(1, used, idle, reading) is pays
+    assert pairing.would_pay(1, used, idle, reading) is pays
+
+
+@pytest.mark.parametrize(
+    ("catching_up", "level_at", "then", "ends_at"),
+    [
+        pytest.param(1.05, 500, 0.6, None, id="a gain"),
+        pytest.param(1.3, 500, 0.6, 320, id="cores that are not free after all"),
+        pytest.param(1, 300, 0.95, 364, id="no gain to speak of"),
+        pytest.param(1, 9999, 1, 832, id="decoding is the slower part"),
+    ],
+)
+def test_it_stays_only_while_it_pays(catching_up, level_at, then, ends_at):
+    trial, now, ended = pairing.Trial(START, 0, pace=1), 0, None
+    for index in range(START + 1, 3000):
+        now += then if index > level_at else catching_up
+        if trial.fails(index, now, helped=index >= level_at and index % 2 == 0):
+            ended = index
+            break
+    assert ended == ends_at

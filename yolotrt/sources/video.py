@@ -19,8 +19,8 @@ import cv2
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import PathLike, reading
 from yolotrt.sources.conversion import CONVERTS_ALL, Watch
+from yolotrt.sources.pairing import PairedCapture
 from yolotrt.sources.recycling import Recycler
-from yolotrt.sources.second_decoder import PairedCapture
 from yolotrt.sources.source import Frame, Source
 from yolotrt.sources.urls import TIMEOUT
 from yolotrt.vision.pictures import Pixels, check_size
