@@ -132,19 +132,20 @@ def test_exit_is_clean_while_it_catches_up(toy):
 def test_it_starts_only_where_it_would_pay(cores, used, idle, reading, pays, monkeypatch):
     monkeypatch.setattr(cv2, "getNumberOfCPUs", lambda: cores)
     assert pairing.would_pay(1, used, idle, reading) is pays
+    assert not pairing.would_pay(*(np.array([1, used, idle, reading]) / 30))  # 3,840 frames/s
 
 
 @pytest.mark.parametrize(
     ("catching_up", "level_at", "then", "ends_at"),
     [
-        pytest.param(1.05, 500, 0.6, None, id="a gain"),
-        pytest.param(1.3, 500, 0.6, 320, id="cores that are not free after all"),
-        pytest.param(1, 300, 0.95, 364, id="no gain to speak of"),
-        pytest.param(1, 9999, 1, 832, id="decoding is the slower part"),
+        pytest.param(1.4, 500, 0.8, None, id="a gain"),
+        pytest.param(1.4, 500, 1.3, 628, id="cores that are not free after all"),
+        pytest.param(1, 300, 0.98, 428, id="no gain to speak of"),
+        pytest.param(1, 9999, 1, 769, id="decoding is the slower part"),
     ],
 )
 def test_it_stays_only_while_it_pays(catching_up, level_at, then, ends_at):
-    trial, now, ended = pairing.Trial(START, 0, pace=1), 0, None
+    trial, now, ended = pairing.Trial(START, pace=1), 0, None
     for index in range(START + 1, 3000):
         now += then if index > level_at else catching_up
         if trial.fails(index, now, helped=index >= level_at and index % 2 == 0):

@@ -15,10 +15,12 @@ from yolotrt.sources.second_decoder import SecondDecoder
 from yolotrt.vision.pictures import Pixels
 
 _WINDOW = 128
-"""Frames between reviews. The first tells nothing, as a stream reads that far ahead."""
-_CHECK = 64
-_CATCH_UP, _RETRY = 3, 8
-"""Multiples of the frame at which a trial began: to draw level by, and to try again from."""
+_FIRST_START, _LAST_START = 2 * _WINDOW, 16 * _WINDOW
+"""A stream reads one window ahead of any detector, and a late start has much to catch up on."""
+_CATCH_UP = 3
+"""The second decoder must draw level by this many times the frame at which it began."""
+_QUICK = 0.4e-3
+"""Seconds for a frame, below which Python's work on it would take up the gain."""
 
 
 def _clocks() -> tuple[float, float, float]:
@@ -30,27 +32,25 @@ def _clocks() -> tuple[float, float, float]:
 
 
 def would_pay(passed: float, used: float, idle: float, reading: float) -> bool:
-    """Whether reading took nearly all of these seconds, with cores to spare for doing it twice."""
+    """Whether reading took nearly all of a window's seconds, with the cores to do it twice."""
     spare = min(idle, cv2.getNumberOfCPUs() * passed - used)
-    return reading > 0.85 * passed and spare > 1.25 * used
+    return reading > max(0.85 * passed, _QUICK * _WINDOW) and spare > 1.25 * used
 
 
 class Trial:
     """Judges by the outcome, since a virtual machine's idle cores may be at work for others."""
 
-    def __init__(self, index: int, now: float, pace: float) -> None:
+    def __init__(self, index: int, pace: float) -> None:
         """`pace` is the seconds that a frame took with one decoder."""
-        self._since, self._pace = (index, now), pace
-        self._deadline, self._level = _CATCH_UP * index, False
+        self._deadline, self._pace = _CATCH_UP * index, pace
+        self._level: tuple[int, float] | None = None
 
     def fails(self, index: int, now: float, helped: bool) -> bool:
-        if helped and not self._level:
-            self._since, self._level = (index, now), True
-        frames = index - self._since[0]
-        if not frames or frames % _CHECK:
-            return False
-        ratio = (now - self._since[1]) / frames / self._pace
-        return ratio > 0.9 if self._level else ratio > 1.15 or index > self._deadline
+        if self._level is None:  # catching up slows the first decoder, also where it pays later
+            self._level = (index, now) if helped else None
+            return index > self._deadline
+        frames, seconds = index - self._level[0], now - self._level[1]
+        return not frames % _WINDOW and seconds > 0.95 * frames * self._pace
 
 
 class PairedCapture:
@@ -60,7 +60,7 @@ class PairedCapture:
         self._capture, self._again, self.get = capture, again, capture.get
         self._index = 0
         self._clocks, self._reading, self._last_window = _clocks(), 0.0, math.inf
-        self._next_trial: float = 2 * _WINDOW
+        self._may_start = True
         self._second: SecondDecoder | None = None
         self._trial: Trial | None = None
 
@@ -71,28 +71,24 @@ class PairedCapture:
         now = time.perf_counter()
         self._index += 1
         self._reading += now - began
-        if not ok:  # past a damaged frame, the two might count differently
-            self._next_trial = math.inf
+        # Past a damaged frame, the two might count differently.
+        if not ok or (self._trial and self._trial.fails(self._index, now, ready is not None)):
             self.close()
-        elif self._trial and self._trial.fails(self._index, now, ready is not None):
-            self.close()
-        elif not self._index % _WINDOW:
+        elif self._may_start and self._index <= _LAST_START and not self._index % _WINDOW:
             self._review(pixels.shape)
         return ok, pixels
 
     def close(self) -> None:
-        """Ends the second decoder. The first is the caller's to release."""
+        """Ends the second decoder for good. The first is the caller's to release."""
         if self._second:
             self._second.close()
-        self._second = self._trial = None
+        self._second, self._trial, self._may_start = None, None, False
 
     def _review(self, shape: tuple[int, ...]) -> None:
         before, self._clocks = self._clocks, _clocks()
         passed, used, idle = (now - then for now, then in zip(self._clocks, before, strict=True))
-        due = self._index >= self._next_trial and not self._second
-        if due and would_pay(passed, used, idle, self._reading):
-            pace = min(passed, self._last_window) / _WINDOW
-            self._trial = Trial(self._index, self._clocks[0], pace)
+        if self._index >= _FIRST_START and would_pay(passed, used, idle, self._reading):
+            self._trial = Trial(self._index, min(passed, self._last_window) / _WINDOW)
             self._second = SecondDecoder(self._again, shape, self._index)
-            self._next_trial = _RETRY * self._index
+            self._may_start = False
         self._reading, self._last_window = 0.0, passed
