@@ -122,10 +122,10 @@ def test_exit_is_clean_while_it_catches_up(toy):
 @pytest.mark.parametrize(
     ("cores", "used", "idle", "reading", "pays"),
     [
-        pytest.param(16, 4, 12, 0.95, True, id="cores to spare"),
-        pytest.param(16, 4, 12, 0.5, False, id="a slower detector"),
-        pytest.param(16, 8, 8, 0.95, False, id="a video that is hard to decode"),
-        pytest.param(16, 4, 2, 0.95, False, id="other programs at work"),
+        pytest.param(16, 3.5, 12.5, 0.95, True, id="cores to spare"),
+        pytest.param(16, 3.5, 12.5, 0.5, False, id="a slower detector"),
+        pytest.param(16, 5, 11, 0.95, False, id="a video that is hard to decode"),
+        pytest.param(16, 3.5, 6, 0.95, False, id="other programs at work"),
         pytest.param(4, 3, 60, 0.95, False, id="a container's share of a large machine"),
     ],
 )

@@ -34,7 +34,8 @@ def _clocks() -> tuple[float, float, float]:
 def would_pay(passed: float, used: float, idle: float, reading: float) -> bool:
     """Whether reading took nearly all of a window's seconds, with the cores to do it twice."""
     spare = min(idle, cv2.getNumberOfCPUs() * passed - used)
-    return reading > max(0.85 * passed, _QUICK * _WINDOW) and spare > 1.25 * used
+    # Twice our work must fit in half of the cores, as the others are often only hyperthreads.
+    return reading > max(0.85 * passed, _QUICK * _WINDOW) and spare > 3 * used
 
 
 class Trial:
