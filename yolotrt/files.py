@@ -122,6 +122,14 @@ class Protected:
         return {_identity(path) for path in self._inputs if path is not None}
 
 
+def file_stamp(path: PathLike) -> tuple[int, ...]:
+    """It changes when the file is written or replaced, and is empty if there is none."""
+    with suppress(OSError):
+        status = os.stat(path)
+        return status.st_ino, status.st_size, status.st_mtime_ns
+    return ()
+
+
 def _identity(path: PathLike | int) -> tuple[int, int] | None:
     with suppress(OSError, ValueError):
         status = os.stat(path)

@@ -17,7 +17,7 @@ from yolotrt.darknet.spec import Spec
 from yolotrt.darknet.variants import Variant, find_variant
 from yolotrt.darknet.weights import ALEXEYAB_VERSION, check_length, read_arrays, read_header
 from yolotrt.errors import YoloTrtError
-from yolotrt.files import PathLike, sha256
+from yolotrt.files import PathLike, file_stamp, sha256
 
 DEFAULT_MODEL = "yolov3"
 
@@ -51,16 +51,8 @@ class Model:
 
     def _check_unchanged(self) -> None:
         """The hash keys the cache, so it must be of the bytes that engines are built from."""
-        if _stamp(self.weights) != self.weights_stamp:
+        if file_stamp(self.weights) != self.weights_stamp:
             raise YoloTrtError(f"{self.weights}: changed since it was loaded; load the model again")
-
-
-def _stamp(path: Path) -> tuple[int, ...]:
-    try:
-        status = path.stat()
-    except OSError:
-        return ()
-    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def load_model(
@@ -98,7 +90,7 @@ def load_model(
         raise YoloTrtError(f"{cfg}: has no {cfg.stem}.weights beside it; give --weights")
 
     weights = Path(weights)
-    stamp, header = _stamp(weights), read_header(weights)
+    stamp, header = file_stamp(weights), read_header(weights)
     variant = variant or _likely_variant(network, header.version)
     for fork, need in network.forks.items():
         if fork != variant.fork:

@@ -12,17 +12,9 @@ from yolotrt.sources.live import connect, unreachable
 from yolotrt.sources.piped import piped
 from yolotrt.sources.source import Frame, Source
 from yolotrt.sources.urls import PLAYLIST_SUFFIXES, fetch_picture, url_path
-from yolotrt.sources.video import (
-    ahead,
-    all_frames,
-    count_frames,
-    count_packets,
-    file_frames,
-    stated_frames,
-)
+from yolotrt.sources.video import ahead, all_frames, estimate_frames, file_frames, stated_frames
 
 _VIDEOS_COUNTED = 16
-_PACKETS_COUNTED = 256
 
 
 def may_end(source: Source) -> bool:
@@ -42,10 +34,8 @@ def expected_frames(sources: list[Source]) -> int | None:
         return None
     total = len(sources) - len(others)
     for video in others:
-        if not (count := count_frames(video.target)):
-            count = count_packets(video.target, _PACKETS_COUNTED)
-            if count == _PACKETS_COUNTED:
-                return None
+        if (count := estimate_frames(video.target)) is None:
+            return None
         total += count
     return total
 

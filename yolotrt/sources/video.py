@@ -17,7 +17,7 @@ from typing import Any
 import cv2
 
 from yolotrt.errors import YoloTrtError
-from yolotrt.files import PathLike, reading
+from yolotrt.files import PathLike, file_stamp, reading
 from yolotrt.sources.conversion import CONVERTS_ALL, Watch
 from yolotrt.sources.pairing import PairedCapture
 from yolotrt.sources.recycling import Recycler
@@ -28,6 +28,7 @@ from yolotrt.vision.pictures import Pixels, check_size
 USUAL_FPS = 25.0
 _BAD_FRAMES_IN_A_ROW = 250
 _FRAMES_A_TASK = 6
+_PACKETS_COUNTED = 256
 
 
 def quiet_ffmpeg() -> None:
@@ -93,28 +94,24 @@ def count_frames(path: PathLike) -> int:
     return 0
 
 
-def count_packets(path: PathLike, most: int) -> int:
-    """About the number of frames, for a file that does not state it. Nothing is decoded."""
+def estimate_frames(path: PathLike) -> int | None:
+    """As stated, or else by its packets, which are not decoded. None if those are many."""
     with suppress(YoloTrtError), open_video(path) as capture:
+        if stated := stated_frames(capture):
+            return stated
         capture.set(cv2.CAP_PROP_FORMAT, -1)
-        return sum(itertools.islice(iter(capture.grab, False), most))
+        packets: int = sum(itertools.islice(iter(capture.grab, False), _PACKETS_COUNTED))
+        return packets if packets < _PACKETS_COUNTED else None
     return 0
-
-
-def _stamp(path: PathLike) -> tuple[int, ...] | None:
-    with suppress(OSError):
-        status = os.stat(path)
-        return status.st_ino, status.st_size, status.st_mtime_ns
-    return None
 
 
 def file_frames(source: Source) -> Generator[Frame, None, None]:
     """Every frame of a video file. The error of a faulty file comes after its readable frames."""
-    stamp = _stamp(source.target)
+    stamp = file_stamp(source.target)
 
     def again() -> Any:
         second = open_capture(file)
-        if not CONVERTS_ALL or _stamp(file) != stamp:  # it could give other frames
+        if not CONVERTS_ALL or file_stamp(file) != stamp:  # it could give other frames
             second.release()
         return second
 
