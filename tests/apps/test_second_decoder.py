@@ -87,6 +87,11 @@ def test_a_file_that_was_replaced_is_not_mixed_with_the_new_one(converted):
     assert np.array_equal([first, *frames], expected)
 
 
+def test_it_does_not_start_where_opencv_may_fail_to_convert(converted, monkeypatch):
+    monkeypatch.setattr(pairing, "CONVERTS_ALL", False)
+    assert [running() for _ in pictures(numbered("v.mp4", "mp4v"), converted)] == [False] * COUNT
+
+
 def test_it_keeps_close_to_the_first_and_ends_with_it(converted):
     frames = pictures(numbered("v.mp4", "mp4v"), converted)
     for _ in range(START + 1):

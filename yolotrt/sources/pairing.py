@@ -11,6 +11,7 @@ from typing import Any
 
 import cv2
 
+from yolotrt.sources.conversion import CONVERTS_ALL
 from yolotrt.sources.second_decoder import SecondDecoder
 from yolotrt.vision.pictures import Pixels
 
@@ -61,7 +62,7 @@ class PairedCapture:
         self._capture, self._again, self.get = capture, again, capture.get
         self._index = 0
         self._clocks, self._reading, self._last_window = _clocks(), 0.0, math.inf
-        self._may_start = True
+        self._may_start = CONVERTS_ALL  # else two decoders could give different frames
         self._second: SecondDecoder | None = None
         self._trial: Trial | None = None
 

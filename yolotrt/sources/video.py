@@ -18,7 +18,7 @@ import cv2
 
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import PathLike, file_stamp, reading
-from yolotrt.sources.conversion import CONVERTS_ALL, Watch
+from yolotrt.sources.conversion import Watch
 from yolotrt.sources.pairing import PairedCapture
 from yolotrt.sources.recycling import Recycler
 from yolotrt.sources.source import Frame, Source
@@ -111,7 +111,7 @@ def file_frames(source: Source) -> Generator[Frame, None, None]:
 
     def again() -> Any:
         second = open_capture(file)
-        if not CONVERTS_ALL or file_stamp(file) != stamp:  # it could give other frames
+        if file_stamp(file) != stamp:  # it could give other frames
             second.release()
         return second
 
