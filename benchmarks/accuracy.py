@@ -7,12 +7,13 @@ a checkout as `python -m benchmarks.accuracy PHOTOS`.
 from __future__ import annotations
 
 import argparse
-import contextlib
 import io
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import closing, redirect_stdout, suppress
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -21,11 +22,13 @@ from yolotrt.darknet.model import Model, load_model
 from yolotrt.darknet.precision import Precision, Scales
 from yolotrt.quantization import find_scales, ranges
 from yolotrt.quantization.pictures import Views, sample, split
-from yolotrt.quantization.scoring import above, ap50_loss, detect
+from yolotrt.quantization.scoring import above, ap50_loss
 from yolotrt.regression.evaluation.coco_metric import coco_scores
 from yolotrt.regression.evaluation.dataset import as_labels
-from yolotrt.runtimes import RUNTIMES, choose_runtime
+from yolotrt.runtimes import RUNTIMES, choose_runtime, open_runtime
+from yolotrt.streaming import Stream
 from yolotrt.vision.accuracy import MAP_CONF, MAP_IOU, ap50, box_iou
+from yolotrt.vision.postprocess import Postprocessor
 
 Runs = list[tuple[Precision, Views]]
 
@@ -50,22 +53,29 @@ def shifts(found: Sequence[Detections], labels: Sequence[Detections]) -> np.ndar
 
 
 def coco_map(found: Sequence[Detections], labels: Sequence[Detections]) -> str:
-    with contextlib.suppress(YoloTrtError):
+    with suppress(YoloTrtError):
         scores = coco_scores(found, [as_labels(one.clip()) for one in labels])
         return f"{100 * scores.summary['ap']:.1f}"
     return "needs the eval extra"
 
 
-def detections(model: Model, runs: Runs, conf: float, iou: float, runtime: str) -> list[Detections]:
-    return [
-        one
-        for precision, views in runs
-        for one in detect(model, precision, views, conf, iou, runtime)
-    ]
+def detections(
+    model: Model, runs: Runs, conf: float, iou: float, runtime: str, batch: int = 1
+) -> list[Detections]:
+    post, found = Postprocessor(model.spec), []
+    for precision, views in runs:
+        with closing(open_runtime(choose_runtime(runtime), model, precision, 0)) as opened:
+            stream = Stream(opened, post.floor(conf), lambda picks: post(picks, conf, iou), batch)
+            found += stream.results(views)
+    return found
 
 
-def measure(model: Model, runs: Runs, runtime: str, labels: Sequence[Detections]) -> list[str]:
-    found, unsuppressed = (detections(model, runs, MAP_CONF, iou, runtime) for iou in (MAP_IOU, 1))
+def measure(
+    model: Model, runs: Runs, runtime: str, batch: int, labels: Sequence[Detections]
+) -> list[str]:
+    found, unsuppressed = (
+        detections(model, runs, MAP_CONF, iou, runtime, batch) for iou in (MAP_IOU, 1)
+    )
     scores, corners = shifts(unsuppressed, labels).T
     return [
         f"{100 * ap50(found, labels).mean:.1f}",
@@ -95,7 +105,7 @@ def range_methods(model: Model, views: Views) -> Iterator[tuple[str, Precision]]
     }
     methods["least squared error"] = list(map(least_squares, counts))
     entropy = HistogramCollector("entropy", True, 2048, 255, 100, "same")
-    with contextlib.redirect_stdout(io.StringIO()):
+    with redirect_stdout(io.StringIO()):
         for outputs in ranges.layer_outputs(model, views):
             entropy.collect(dict(enumerate(outputs)))
         found = entropy.compute_collection_result().values()
@@ -109,6 +119,7 @@ def main() -> None:
     parser.add_argument("photographs", help="a folder, glob or list file")
     parser.add_argument("--models", nargs="+", default=["yolov3-tiny", "yolov4-tiny"])
     parser.add_argument("--runtime", choices=RUNTIMES, default="auto")
+    parser.add_argument("--batches", nargs="+", type=int, default=[1])
     parser.add_argument("--ranges", action="store_true", help="compare ways of choosing ranges")
     args = parser.parse_args()
     logging.basicConfig(format="%(message)s")
@@ -136,9 +147,9 @@ def main() -> None:
             f" {len(labels)} views of {sum(len(views.pictures) for views in scored)} photographs\n"
         )
         print("| |", " | ".join(COLUMNS), "|\n" + "|---" * (len(COLUMNS) + 1) + "|")
-        for name, runs in rows.items():
-            cells = measure(model, runs, runtime, labels)
-            print(f"| {name} |", " | ".join(cells), "|", flush=True)
+        for (name, runs), batch in product(rows.items(), args.batches):
+            cells = measure(model, runs, runtime, batch, labels)
+            print(f"| {name}, batch {batch} |", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":
