@@ -54,6 +54,15 @@ def video(path, count=12, codec="mp4v", frames=None):
     return put(path, data)
 
 
+def with_a_frame_wiped(path, number):
+    """The bytes of a Motion JPEG video, in which that frame cannot be decoded."""
+    data = bytearray(path.read_bytes())
+    start = [at for at in range(len(data)) if data[at : at + 3] == b"\xff\xd8\xff"][number]
+    end = data.index(b"\xff\xd9", start)
+    data[start:end] = bytes(end - start)
+    return data
+
+
 def frames_of(path):
     capture, frames = cv2.VideoCapture(str(path)), []
     while (frame := capture.read()[1]) is not None:

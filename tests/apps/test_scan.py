@@ -9,7 +9,16 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.apps.media import Camera, encoded, frames_of, picture, put, scene, video
+from tests.apps.media import (
+    Camera,
+    encoded,
+    frames_of,
+    picture,
+    put,
+    scene,
+    video,
+    with_a_frame_wiped,
+)
 from yolotrt import YoloTrtError
 from yolotrt.sources import find_sources, progress
 from yolotrt.sources.recorded import expected_frames
@@ -91,11 +100,8 @@ def test_a_video_that_is_cut_short_gives_its_frames_and_an_error(detector, name,
 
 @pytest.mark.parametrize("stated", [20, 5])
 def test_a_damaged_frame_is_told_and_does_not_end_the_video(stated, detector):
-    data = bytearray(video("v.avi", 20, "MJPG").read_bytes())
+    data = with_a_frame_wiped(video("v.avi", 20, "MJPG"), 5)
     data[data.index(b"strh") + 40] = stated  # the header's count of frames
-    starts = [at for at in range(len(data)) if data[at : at + 3] == b"\xff\xd8\xff"]
-    end = data.index(b"\xff\xd9", starts[5])
-    data[starts[5] : end] = bytes(end - starts[5])
     results, errors = scanned(detector, put("v.avi", data))
     assert len(results) == 19
     assert errors == ["v.avi: is damaged at frame 5, so frames are missing; copy it again"]

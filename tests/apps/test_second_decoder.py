@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import pytest
 
-from tests.apps.media import frames_of, put, python, scene, video, wait_until
+from tests.apps.media import frames_of, put, python, scene, video, wait_until, with_a_frame_wiped
 from yolotrt import YoloTrtError
 from yolotrt.sources import Source, conversion, pairing
 from yolotrt.sources.video import file_frames
@@ -69,10 +69,7 @@ def test_the_frames_are_those_of_one_decoder(name, codec, converted):
 @pytest.mark.parametrize("bad", [5, 300, 301])
 def test_a_damaged_frame_is_told_and_the_others_keep_their_places(bad, converted):
     sound = numbered("sound.avi", "MJPG")
-    data = bytearray(sound.read_bytes())
-    start = [at for at in range(len(data)) if data[at : at + 3] == b"\xff\xd8\xff"][bad]
-    end = data.index(b"\xff\xd9", start)
-    data[start:end] = bytes(end - start)
+    data = with_a_frame_wiped(sound, bad)
     found = []
     with pytest.raises(YoloTrtError, match=f"damaged at frame {bad},"):
         found.extend(pictures(put("v.avi", data), converted))
