@@ -3,6 +3,8 @@
 import os
 import resource
 import signal
+import threading
+import time
 from pathlib import Path
 
 import cv2
@@ -10,6 +12,7 @@ import numpy as np
 import pytest
 
 from tests.apps.media import detecting, files_in, frames_of, picture, put, scene, video, wait_until
+from yolotrt.cli.outputs.video import video_writer
 from yolotrt.vision.drawing import draw
 
 LABELS = "0 0.2500 0.2500 0.4375 0.4375\n1 0.7500 0.7500 0.4375 0.4375\n"
@@ -140,3 +143,20 @@ def test_a_stopped_run_leaves_the_earlier_outputs_and_no_half_file_in_sight(toy,
         after = {name: data for name, data in after.items() if not name.startswith("out/.")}
     assert after == before
     assert detect("out").out == ""
+
+
+def test_an_interrupted_video_is_not_released_in_the_middle_of_a_frame(monkeypatch):
+    steps = []
+
+    def slowly(*_):
+        steps.append("writing")
+        time.sleep(0.1)
+        steps.append("written")
+
+    monkeypatch.setattr(cv2.VideoWriter, "write", slowly)
+    monkeypatch.setattr(cv2.VideoWriter, "release", lambda _: steps.append("released"))
+    with pytest.raises(KeyboardInterrupt), video_writer("v.mp4", 25, (128, 96)) as write:
+        threading.Thread(target=write, args=(scene(),)).start()
+        wait_until(lambda: steps)
+        raise KeyboardInterrupt
+    assert steps == ["writing", "written", "released"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -25,14 +26,17 @@ def video_writer(
     failure = YoloTrtError(f"{path}: cannot be written; check that the disk has room")
     width, height = size
     count = 0
+    # A pool does not wait for a thread that it was starting at Ctrl-C, and OpenCV would crash.
+    in_use = threading.Lock()
 
     def write(pixels: Pixels) -> None:
         nonlocal count
         frame = pixels if pixels.shape[:2] == (height, width) else cv2.resize(pixels, size)
         if width % 2 or height % 2:  # OpenCV would cut off the odd row or column
             frame = cv2.copyMakeBorder(frame, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
-        if writer.write(frame) is False:  # OpenCV 4 gives None
-            raise failure
+        with in_use:
+            if writer.write(frame) is False:  # OpenCV 4 gives None
+                raise failure
         count += 1
 
     quiet_ffmpeg()
@@ -50,7 +54,8 @@ def video_writer(
                     )
                 yield write
             finally:
-                writer.release()
+                with in_use:
+                    writer.release()
         # OpenCV does not report every failed write, so the file is read back.
         if count_frames(scratch) != count or is_cut_short(scratch):
             raise failure
