@@ -65,7 +65,12 @@ def detections(
     post, found = Postprocessor(model.spec), []
     for precision, views in runs:
         with closing(open_runtime(choose_runtime(runtime), model, precision, 0)) as opened:
-            stream = Stream(opened, post.floor(conf), lambda picks: post(picks, conf, iou), batch)
+            stream = Stream(
+                opened,
+                post.logit_threshold(conf),
+                lambda candidates: post(candidates, conf, iou),
+                batch,
+            )
             found += stream.results(views)
     return found
 

@@ -12,10 +12,10 @@ from yolotrt import Detections
 from yolotrt.darknet.model import Model
 from yolotrt.export import export_onnx
 from yolotrt.runtimes import cache
-from yolotrt.runtimes.tensorrt import building, versions
-from yolotrt.runtimes.tensorrt.builder import Job
-from yolotrt.runtimes.tensorrt.cuda import Context, HostMemory, check
-from yolotrt.runtimes.tensorrt.engine import Engine, Execution
+from yolotrt.runtimes.gpu.driver import Context, HostMemory, check
+from yolotrt.runtimes.gpu.tensorrt import build, versions
+from yolotrt.runtimes.gpu.tensorrt.build_process import Job
+from yolotrt.runtimes.gpu.tensorrt.engine import Engine, Execution
 from yolotrt.vision.postprocess import Postprocessor
 
 
@@ -27,9 +27,9 @@ def plain_plan(model: Model, precision: str, batch: int) -> bytes:
         job = Job(
             export_onnx(model, batch=batch, precision=precision).SerializeToString(), precision
         )
-        return {"plan": building.build_plan(job, label, len(model.network.layers), shapes)}
+        return {"plan": build.build_plan(job, label, len(model.network.layers), shapes)}
 
-    key = {"kind": "plain", "label": label, "weights": model.weights_sha256, **building.target(0)}
+    key = {"kind": "plain", "label": label, "weights": model.weights_sha256, **build.target(0)}
     return cache.cached({**key, "level": versions.optimization_level()}, label, make)["plan"]
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from command_line import DOG
 
 from yolotrt import Detector, timing
-from yolotrt.sources import list_pictures
+from yolotrt.media import list_pictures
 from yolotrt.vision.pictures import read_picture
 
 ROUNDS = 7

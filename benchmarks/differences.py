@@ -21,9 +21,9 @@ from yolotrt import Detections
 from yolotrt.darknet.model import load_model
 from yolotrt.darknet.spec import Spec
 from yolotrt.export import export_onnx
+from yolotrt.media import list_pictures
 from yolotrt.regression.darknet import Darknet
 from yolotrt.regression.recording import load_into
-from yolotrt.sources import list_pictures
 from yolotrt.vision.accuracy import box_iou
 from yolotrt.vision.letterbox import network_input, placement
 from yolotrt.vision.pictures import read_picture

@@ -13,7 +13,7 @@ import numpy as np
 from command_line import DOG, arguments, detect, rate, times_of
 
 from yolotrt.cli.options import detector_from
-from yolotrt.sources.video import open_capture
+from yolotrt.media.video import open_capture
 
 FRAMES_HELD = 32
 ROUNDS = 5

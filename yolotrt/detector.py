@@ -22,7 +22,7 @@ from yolotrt.vision.pictures import ENCODED_TYPES
 from yolotrt.vision.postprocess import Postprocessor
 
 if TYPE_CHECKING:
-    from yolotrt.sources import Frame
+    from yolotrt.media import Frame
 
 MAX_BATCH = 1024
 
@@ -75,8 +75,8 @@ class Detector:
     ) -> Detections:
         """Detect in a path, encoded bytes, or a BGR uint8 array on the host or the GPU."""
         conf, iou = threshold("conf", conf, self.conf), threshold("iou", iou, self.iou)
-        picks = self._runtime.run_one(picture, self._postprocess.floor(conf))
-        return self._postprocess(picks, conf, iou)[0]
+        candidates = self._runtime.run_one(picture, self._postprocess.logit_threshold(conf))
+        return self._postprocess(candidates, conf, iou)[0]
 
     def batch(
         self, pictures: Iterable[Any], *, conf: float | None = None, iou: float | None = None
@@ -129,7 +129,9 @@ class Detector:
         self, pictures: Iterable[Any], conf: float, iou: float, raising: bool
     ) -> Generator[Result, None, None]:
         post = self._postprocess
-        stream = Stream(self._runtime, post.floor(conf), lambda p: post(p, conf, iou), self._batch)
+        stream = Stream(
+            self._runtime, post.logit_threshold(conf), lambda p: post(p, conf, iou), self._batch
+        )
         with closing(stream.results(pictures)) as results:
             for result in results:
                 if not self._close.alive:
@@ -142,7 +144,7 @@ class Detector:
         self, *sources: Any, **options: Any
     ) -> Generator[tuple[Frame, Detections], None, None]:
         """Yield each frame of files, folders, videos, cameras or streams, with its detections."""
-        from yolotrt.sources import scan
+        from yolotrt.media import scan
 
         return scan(self, sources, **options)
 

@@ -16,11 +16,11 @@ from yolotrt.darknet.model import DEFAULT_MODEL
 from yolotrt.detections import Detections
 from yolotrt.detector import Detector
 from yolotrt.errors import YoloTrtError
-from yolotrt.sources import Frame, Source, find_sources
-from yolotrt.sources.progress import with_progress
-from yolotrt.sources.recorded import expected_frames
-from yolotrt.sources.scanning import Results
-from yolotrt.sources.source import OnError, reraise
+from yolotrt.media import Frame, Source, find_sources
+from yolotrt.media.progress import with_progress
+from yolotrt.media.recorded import expected_frames
+from yolotrt.media.scanning import Results
+from yolotrt.media.source import OnError, reraise
 
 log = logging.getLogger("yolotrt")
 

@@ -17,7 +17,7 @@ from yolotrt.detections import Detections
 from yolotrt.errors import YoloTrtError
 from yolotrt.runtimes import Runtime
 from yolotrt.vision.pictures import ENCODED_TYPES
-from yolotrt.vision.postprocess import Picks
+from yolotrt.vision.postprocess import Candidates
 
 LONG = 256
 """From this many pictures on, a wide batch is worth its own engine."""
@@ -66,11 +66,16 @@ class Stream:
     def __init__(
         self,
         runtime: Runtime,
-        floor: float,
-        finish: Callable[[Picks], list[Detections]],
+        logit_threshold: float,
+        finish: Callable[[Candidates], list[Detections]],
         batch: int | None,
     ) -> None:
-        self._runtime, self._floor, self._finish, self._chosen = runtime, floor, finish, batch
+        self._runtime, self._logit_threshold, self._finish, self._chosen = (
+            runtime,
+            logit_threshold,
+            finish,
+            batch,
+        )
         self._decoders = ThreadPoolExecutor(_DECODERS, "yolotrt-decode", runtime.adopt_thread)
         self._runners = ThreadPoolExecutor(runtime.depth(1), "yolotrt-run", runtime.adopt_thread)
         self._jobs: queue.SimpleQueue[Future[list[Result]] | BaseException | None]
@@ -176,5 +181,7 @@ class Stream:
         # Last first, or each picture would wake this thread.
         items = [item.result() if isinstance(item, Future) else item for item in group[::-1]][::-1]
         staged = [item for item in items if not isinstance(item, YoloTrtError)]
-        found = iter(self._finish(self._runtime.run(staged, self._floor, batch)) if staged else ())
+        found = iter(
+            self._finish(self._runtime.run(staged, self._logit_threshold, batch)) if staged else ()
+        )
         return [item if isinstance(item, YoloTrtError) else next(found) for item in items]

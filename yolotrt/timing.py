@@ -39,14 +39,14 @@ def throughput(detector: Detector, pictures: Sequence[Any], count: int) -> float
 def stages(detector: Detector, pictures: Sequence[Any], count: int) -> dict[str, float]:
     """The median milliseconds of each stage run alone. In a real call they partly overlap."""
     runtime, postprocess = detector._runtime, detector._postprocess
-    floor = postprocess.floor(detector.conf)
+    logit_threshold = postprocess.logit_threshold(detector.conf)
     staged = [runtime.stage(picture) for picture in pictures]
-    picks = [runtime.run([item], floor, 1) for item in staged]
+    candidates = [runtime.run([item], logit_threshold, 1) for item in staged]
     first, second = runtime.stage_names
     work: dict[str, tuple[Callable[[Any], object], Sequence[Any]]] = {
         first: (runtime.stage, pictures),
-        second: (lambda item: runtime.run([item], floor, 1), staged),
-        "postprocess": (lambda item: postprocess(item, detector.conf, detector.iou), picks),
+        second: (lambda item: runtime.run([item], logit_threshold, 1), staged),
+        "postprocess": (lambda item: postprocess(item, detector.conf, detector.iou), candidates),
     }
     return {name: float(np.median(latencies(*job, count))) for name, job in work.items()}
 

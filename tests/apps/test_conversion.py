@@ -8,7 +8,7 @@ import pytest
 
 from tests.apps.media import Camera, encoded, put, scene, video
 from yolotrt import YoloTrtError
-from yolotrt.sources import conversion
+from yolotrt.media import conversion
 
 UPGRADE = "pip install 'opencv-python-headless>=5.1'"
 

@@ -5,9 +5,9 @@ import pytest
 
 from tests.apps.media import picture, put, scene, video
 from yolotrt import YoloTrtError
-from yolotrt.sources import find_sources, list_pictures
-from yolotrt.sources.datasets import COCO_IDS, coco_image_id, label_path
-from yolotrt.sources.urls import without_secrets
+from yolotrt.darknet.formats.datasets import COCO_IDS, coco_image_id, label_path
+from yolotrt.media import find_sources, list_pictures
+from yolotrt.media.urls import without_secrets
 
 PICTURES = ["my [1]/a b.JPG", "my [1]/sub/c.png", "my [1]/я.jpg"]
 

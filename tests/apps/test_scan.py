@@ -20,8 +20,8 @@ from tests.apps.media import (
     with_a_frame_wiped,
 )
 from yolotrt import YoloTrtError
-from yolotrt.sources import find_sources, progress
-from yolotrt.sources.recorded import expected_frames
+from yolotrt.media import find_sources, progress
+from yolotrt.media.recorded import expected_frames
 
 
 def scanned(detector, *sources):

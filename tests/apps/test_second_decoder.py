@@ -10,8 +10,8 @@ import pytest
 
 from tests.apps.media import frames_of, put, python, scene, video, wait_until, with_a_frame_wiped
 from yolotrt import YoloTrtError
-from yolotrt.sources import Source, conversion, pairing
-from yolotrt.sources.video import file_frames
+from yolotrt.media import Source, conversion, pairing
+from yolotrt.media.video import file_frames
 
 pytestmark = pytest.mark.skipif(not conversion.CONVERTS_ALL, reason="needs OpenCV 5.1")
 
@@ -111,7 +111,7 @@ def test_no_frame_is_lost_when_it_is_sent_away(converted, monkeypatch):
 def test_exit_is_clean_while_it_catches_up(toy):
     script = (
         "import itertools, sys, yolotrt\n"
-        "from yolotrt.sources import pairing\n"
+        "from yolotrt.media import pairing\n"
         "pairing.would_pay = lambda *_: True\n"
         "results = yolotrt.Detector(sys.argv[1], runtime='cpu').scan(sys.argv[2])\n"
         "print(next(itertools.islice(results, 256, None))[0].index)"

@@ -124,7 +124,7 @@ class Paced:
     def stage(self, picture, idle):
         return picture
 
-    def run(self, staged, floor, batch):
+    def run(self, staged, logit_threshold, batch):
         self.batches.append(batch)
         time.sleep(0.004 - time.monotonic() % 0.004)
         return staged

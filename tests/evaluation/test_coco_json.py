@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from yolotrt import YoloTrtError
 from yolotrt.darknet.catalog import BUILT_IN
+from yolotrt.darknet.formats.datasets import COCO_IDS
 from yolotrt.darknet.names import read_names
 from yolotrt.regression.evaluation.dataset import Label
 from yolotrt.regression.evaluation.loading import load_dataset
-from yolotrt.sources.datasets import COCO_IDS
 
 NAMES = read_names(BUILT_IN["yolov3"].names)
 CLEAN = {

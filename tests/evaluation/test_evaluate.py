@@ -10,8 +10,8 @@ from tests.evaluation.darknet_map import RECORDED, write_set
 from tests.support import DOG, yolotrt
 from yolotrt import Detector, YoloTrtError
 from yolotrt.cli.main import main
+from yolotrt.darknet.formats.datasets import COCO_IDS
 from yolotrt.regression.evaluation import evaluate, save_plot
-from yolotrt.sources.datasets import COCO_IDS
 
 coco = pytest.importorskip("faster_coco_eval")
 pytestmark = pytest.mark.usefixtures("tiny_weights")

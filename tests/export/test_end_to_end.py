@@ -16,7 +16,7 @@ from yolotrt.darknet.model import load_model
 from yolotrt.darknet.precision import Scales
 from yolotrt.export import export_onnx
 from yolotrt.regression.golden import detections_from, read_golden
-from yolotrt.runtimes.tensorrt.machine import tensorrt_package
+from yolotrt.runtimes.gpu.machine import tensorrt_package
 from yolotrt.vision.letterbox import network_input
 from yolotrt.vision.nms import suppress
 from yolotrt.vision.postprocess import Postprocessor

@@ -15,8 +15,8 @@ from yolotrt.detector import Detector
 from yolotrt.errors import YoloTrtError
 from yolotrt.regression.golden import detections_from
 from yolotrt.regression.seeded import write_weights
-from yolotrt.runtimes.tensorrt.building import engine_parts
-from yolotrt.runtimes.tensorrt.machine import tensorrt_package
+from yolotrt.runtimes.gpu.machine import tensorrt_package
+from yolotrt.runtimes.gpu.tensorrt.build import engine_parts
 
 PJREDDIE = """yolov2 yolov2-voc yolov2-tiny yolov2-tiny-voc yolov3 yolov3-voc yolov3-tiny yolov3-spp
     yolov3-openimages"""

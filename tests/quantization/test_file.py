@@ -68,7 +68,7 @@ def test_any_text_is_usable_or_refused_in_one_line(tiny, text):
     message = "file: accepted"
     try:
         found = Calibration.parse(text, "file", tiny)
-        assert all(0 < step < 1e38 for step in place(tiny.network, found.scales).steps.values())
+        assert all(0 < scale < 1e38 for scale in place(tiny.network, found.scales).scales.values())
         assert all(0 <= found.scales.ranges[layer] <= 1e38 for layer in range(24))
         assert found.scales.kept <= set(range(24))
         message += str(found)

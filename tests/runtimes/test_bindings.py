@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import ROOT
 
-SOURCE = ROOT / "yolotrt" / "runtimes" / "tensorrt" / "engine.py"
+SOURCE = ROOT / "yolotrt" / "runtimes" / "gpu" / "tensorrt" / "engine.py"
 OWNERS = {
     "self._runtime": "Runtime",
     "self.engine": "ICudaEngine",

@@ -15,8 +15,9 @@ from yolotrt.darknet.precision import Precision, Scales
 from yolotrt.regression.seeded import write_weights
 from yolotrt.runtimes import cache
 from yolotrt.runtimes.built import Built
-from yolotrt.runtimes.tensorrt import builder, building, kernels, machine, planning, versions
-from yolotrt.runtimes.tensorrt.opening import Opening
+from yolotrt.runtimes.gpu import kernels, machine
+from yolotrt.runtimes.gpu.preprocessing import Opening
+from yolotrt.runtimes.gpu.tensorrt import build, build_process, planning, versions
 
 pytestmark = pytest.mark.skipif(
     machine.tensorrt_package() != "tensorrt_rtx" or bool(machine.find_gpus()),
@@ -33,7 +34,7 @@ def test_engines_and_their_kernels_build(name, precision, tmp_path):
     chosen = Precision(precision, scales if precision == "int8" else None)
     job, parts = planning.prepare(model, chosen, 2, machine.Gpu("", (8, 6), 0))
     details = json.loads(parts[kernels.DETAILS])
-    assert len(builder.build(job, print).plan) > model.weights.stat().st_size / 5
+    assert len(build_process.build(job, print).plan) > model.weights.stat().st_size / 5
 
     def binding(name, dtype):
         shape = model.network.shape(int(name.removeprefix("layer")))
@@ -77,14 +78,14 @@ def test_only_a_change_in_what_an_engine_is_made_from_rebuilds_it(residual, tmp_
 
     def build_here(job, *_):
         builds.append(job)
-        return builder.build(job, print).plan
+        return build_process.build(job, print).plan
 
     def rebuilds(precision="fp32", batch=1, **options):
         before = len(builds)
-        building.engine_parts(load_model(cfg, **options), Precision(precision), 0, batch)
+        build.engine_parts(load_model(cfg, **options), Precision(precision), 0, batch)
         return len(builds) > before
 
-    monkeypatch.setattr(building, "build_plan", build_here)
+    monkeypatch.setattr(build, "build_plan", build_here)
     assert rebuilds()
     cfg = cfg.parent.rename(tmp_path / "moved") / cfg.name
     assert not rebuilds()
@@ -98,9 +99,9 @@ def test_only_a_change_in_what_an_engine_is_made_from_rebuilds_it(residual, tmp_
     cfg.write_text(cfg.read_text().replace("leaky", "relu"))
     assert rebuilds()
     for owner, name, value in [
-        (building, "GRAPH_VERSION", 0),
+        (build, "GRAPH_VERSION", 0),
         (versions, "version", lambda: "99"),
-        (building, "find_gpus", lambda: [machine.Gpu("another", (7, 5), 0)]),
+        (build, "find_gpus", lambda: [machine.Gpu("another", (7, 5), 0)]),
     ]:
         monkeypatch.setattr(owner, name, value)
         assert rebuilds(), name
@@ -109,4 +110,4 @@ def test_only_a_change_in_what_an_engine_is_made_from_rebuilds_it(residual, tmp_
 
 def test_a_failed_build_is_one_line():
     with pytest.raises(YoloTrtError, match=r"^TensorRT could not build junk: [^\n]+$"):
-        building.build_plan(builder.Job(b"not a graph", "fp32"), "junk", 1, {})
+        build.build_plan(build_process.Job(b"not a graph", "fp32"), "junk", 1, {})

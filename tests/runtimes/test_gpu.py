@@ -15,7 +15,7 @@ pytestmark = pytest.mark.gpu
 
 @pytest.fixture
 def cuda():
-    return pytest.importorskip("yolotrt.runtimes.tensorrt.cuda")
+    return pytest.importorskip("yolotrt.runtimes.gpu.driver")
 
 
 @pytest.fixture
@@ -78,7 +78,7 @@ def test_the_producers_stream_is_awaited(detect, cuda, context):
 def test_a_picture_that_goes_in_bands_of_odd_lengths_arrives_whole(detect, monkeypatch):
     pictures = np.random.default_rng(0).integers(0, 256, (3, 61, 95, 3), np.uint8)
     expected = detect.batch(iter(pictures), conf=0.01)
-    monkeypatch.setattr("yolotrt.runtimes.tensorrt.upload._CHUNK", 1000)
+    monkeypatch.setattr("yolotrt.runtimes.gpu.upload._CHUNK", 1000)
     batched = detect.batch(pictures, conf=0.01)
     for picture, found, whole in zip(pictures, batched, expected, strict=True):
         assert detect(picture, conf=0.01).to_dicts() == found.to_dicts() == whole.to_dicts() != []

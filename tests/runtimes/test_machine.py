@@ -4,7 +4,8 @@ import pytest
 
 from yolotrt import YoloTrtError, runtimes
 from yolotrt.cli.main import main
-from yolotrt.runtimes.tensorrt import machine, versions
+from yolotrt.runtimes.gpu import machine
+from yolotrt.runtimes.gpu.tensorrt import versions
 
 GPU = machine.Gpu("Some GPU", (8, 6), 8 << 30)
 

@@ -13,7 +13,7 @@ import numpy as np
 from yolotrt import timing
 from yolotrt.cli import options
 from yolotrt.errors import YoloTrtError
-from yolotrt.sources import list_pictures
+from yolotrt.media import list_pictures
 from yolotrt.vision.pictures import read_picture
 
 _MOST_PICTURES = 16

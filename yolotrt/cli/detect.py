@@ -24,9 +24,9 @@ from yolotrt.cli.outputs.labels import Labels
 from yolotrt.cli.outputs.naming import Inputs
 from yolotrt.cli.outputs.printing import Write, printing
 from yolotrt.errors import YoloTrtError
-from yolotrt.sources import Source, find_sources, scan
-from yolotrt.sources.scanning import Results
-from yolotrt.sources.source import OnError
+from yolotrt.media import Source, find_sources, scan
+from yolotrt.media.scanning import Results
+from yolotrt.media.source import OnError
 from yolotrt.text import printable
 
 log = logging.getLogger("yolotrt")

@@ -13,7 +13,8 @@ from yolotrt import __version__
 from yolotrt.darknet.catalog import BUILT_IN, find_weights
 from yolotrt.errors import YoloTrtError
 from yolotrt.runtimes import cache
-from yolotrt.runtimes.tensorrt import kernels, machine, versions
+from yolotrt.runtimes.gpu import kernels, machine
+from yolotrt.runtimes.gpu.tensorrt import versions
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -11,11 +11,11 @@ from yolotrt.cli import options
 from yolotrt.cli.options import model_files
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import Protected
+from yolotrt.media import list_pictures
+from yolotrt.media.progress import with_progress
 from yolotrt.regression.darknet import Darknet
 from yolotrt.regression.golden import write_golden
 from yolotrt.regression.recording import import_output, open_model, record
-from yolotrt.sources import list_pictures
-from yolotrt.sources.progress import with_progress
 from yolotrt.text import counted, printable
 
 log = logging.getLogger("yolotrt")

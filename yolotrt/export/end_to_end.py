@@ -43,7 +43,7 @@ def build_end_to_end(
 
     ops.scope, ops.dtype, ops.quantized = "decode", np.float32, False
     parts = [_rows(spec, head, Value(ops, outputs[head.layer])).name for head in spec.heads]
-    rows = Value(ops, ops.join(parts))
+    rows = Value(ops, ops.concat(parts))
     _name(_boxes(spec, rows, sides, placed), "boxes")
     _name(_scores(spec, rows), "scores")
     for name, length in (("boxes", 4), ("scores", len(spec.names))):
@@ -108,7 +108,7 @@ def _rows(spec: Spec, head: HeadSpec, x: Value) -> Value:
 
 
 def _columns(rows: Value, start: int, stop: int) -> Value:
-    return Value(rows.ops, rows.ops.cut(rows.name, 1, start, stop))
+    return Value(rows.ops, rows.ops.slice(rows.name, 1, start, stop))
 
 
 def _boxes(spec: Spec, rows: Value, sides: Value, placed: Value) -> Value:

@@ -27,11 +27,11 @@ class Formats:
 
     half: Set[int] = frozenset()
     int8: Set[int] = frozenset()
-    """These are float32 in the graph, with their inputs and kernels rounded by Q/DQ."""
-    steps: Mapping[int, float] = field(default_factory=dict)
-    """The layers whose output is rounded to INT8, with the value of one step."""
+    """These are float32 in the graph, with their inputs and kernels quantized by Q/DQ."""
+    scales: Mapping[int, float] = field(default_factory=dict)
+    """The layers whose output is quantized to INT8, with its scale."""
     early: Mapping[int, float] = field(default_factory=dict)
-    """The convolutions that are rounded before their activation, likewise."""
+    """The convolutions that are quantized before their activation, likewise."""
     unfit: Set[int] = frozenset()
     """The layers that would overflow FP16."""
 
@@ -50,14 +50,14 @@ class LayerGraph:
         x: Tensor,
         start: int = INPUT,
         *,
-        rounded: bool = False,
+        quantized: bool = False,
     ) -> None:
-        """With `rounded`, `x` is INT8 already."""
+        """With `quantized`, `x` is INT8 already."""
         self._ops, self._parameters, self._formats = ops, parameters, formats
         self._plain = {start: x}
         self._forms: dict[tuple[int, FloatType], Tensor] = {}
-        if rounded:
-            self._forms[start, np.float32] = ops.dequantize(x, formats.steps[start])
+        if quantized:
+            self._forms[start, np.float32] = ops.dequantize(x, formats.scales[start])
 
     def add(self, layer: Layer, *, named: bool = False) -> Tensor:
         """A layer that merely passes a tensor on gets one of its own only if `named`."""
@@ -65,9 +65,9 @@ class LayerGraph:
         ops.scope, ops.dtype = tensor_name(layer.index), self._formats.dtype(layer.index)
         ops.quantized = layer.index in self._formats.int8
         inputs = [self._read(source, ops.dtype) for source in layer.sources]
-        if step := self._formats.early.get(layer.index):
+        if scale := self._formats.early.get(layer.index):
             x = layer.unactivated().compute(ops, inputs, self._parameters)
-            x = layer.activate(ops, self._round(x, step))
+            x = layer.activate(ops, self._quantize(x, scale))
         else:
             x = layer.compute(ops, inputs, self._parameters)
         if named and x in inputs:
@@ -77,19 +77,19 @@ class LayerGraph:
         self._plain[layer.index] = x
         return x
 
-    def _round(self, x: Tensor, step: float) -> Tensor:
-        return self._ops.dequantize(self._ops.quantize(x, step), step)
+    def _quantize(self, x: Tensor, scale: float) -> Tensor:
+        return self._ops.dequantize(self._ops.quantize(x, scale), scale)
 
     def _read(self, index: int, dtype: FloatType) -> Tensor:
-        """A layer's output as `dtype`. If it is rounded for one reader, it is for all."""
+        """A layer's output as `dtype`. If it is quantized for one reader, it is for all."""
         if (index, dtype) not in self._forms:
-            ops, step = self._ops, self._formats.steps.get(index)
-            if step and dtype is not np.float32:
+            ops, scale = self._ops, self._formats.scales.get(index)
+            if scale and dtype is not np.float32:
                 x = ops.cast(self._read(index, np.float32), dtype)
             else:
                 x = self._plain[index]
                 x = x if dtype is self._formats.dtype(index) else ops.cast(x, dtype)
-                x = self._round(x, step) if step else x
+                x = self._quantize(x, scale) if scale else x
             self._forms[index, dtype] = x
         return self._forms[index, dtype]
 
@@ -103,14 +103,14 @@ def build_graph(
     opset: int = DEFAULT_OPSET,
     batch: int | str = 1,
     start: int = INPUT,
-    rounded: bool = False,
+    quantized: bool = False,
 ) -> onnx.ModelProto:
-    """The network from the output of layer `start`, INT8 if `rounded`, to those of `outputs`."""
+    """The network from the output of layer `start`, INT8 if `quantized`, to those of `outputs`."""
     ops = OnnxOps(opset)
     ops.graph.name = "darknet"
-    dtype = np.int8 if rounded else formats.dtype(start)
+    dtype = np.int8 if quantized else formats.dtype(start)
     ops.graph.input.append(declare(tensor_name(start), dtype, [batch, *network.shape(start)]))
-    graph = LayerGraph(ops, parameters, formats, tensor_name(start), start, rounded=rounded)
+    graph = LayerGraph(ops, parameters, formats, tensor_name(start), start, quantized=quantized)
     for layer in network.needed_for(outputs):
         if layer.index > start:
             graph.add(layer, named=layer.index in outputs)

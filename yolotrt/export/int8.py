@@ -1,8 +1,8 @@
 """Where Q/DQ goes, so that TensorRT keeps tensors in INT8 from one convolution to the next.
 
-A 1x1 convolution fuses with its activation. A larger one is rounded before it, because TensorRT's
+A 1x1 convolution fuses with its activation. A larger one is quantized before it, because TensorRT's
 fused INT8 kernels for those are slower than FP16; the activation then fuses with any shortcut that
-follows. Layers that only move values share one step with their sources.
+follows. Layers that only move values share one scale with their sources.
 """
 
 from __future__ import annotations
@@ -42,7 +42,7 @@ def _only_moves(layer: Layer) -> bool:
 
 
 def _activates_apart(layer: Layer) -> bool:
-    """These activations about keep positive values, so one step serves before and after."""
+    """These activations about keep positive values, so one scale serves before and after."""
     return (
         isinstance(layer, Convolutional)
         and layer.size > 1
@@ -52,17 +52,17 @@ def _activates_apart(layer: Layer) -> bool:
 
 
 def place(network: Network, scales: Scales) -> Formats:
-    """The layers that run in INT8, and what is rounded for them."""
+    """The layers that run in INT8, and what is quantized for them."""
     layers = set(quantizable(network)) - scales.kept
-    rounded: set[int] = set()
+    quantized: set[int] = set()
     for layer in reversed(network.layers):
         follows = _only_moves(layer) or isinstance(layer, Shortcut)
-        if follows and layer.index in rounded and INPUT not in layer.sources:
+        if follows and layer.index in quantized and INPUT not in layer.sources:
             layers.add(layer.index)
         if layer.index in layers:
-            rounded.update(layer.sources)
+            quantized.update(layer.sources)
 
-    ranges = {index: scales.ranges[index] for index in rounded}
+    ranges = {index: scales.ranges[index] for index in quantized}
     movers = [layer for layer in network.layers if layer.index in layers and _only_moves(layer)]
     for layer in movers:
         ranges[layer.index] = max(ranges[source] for source in layer.sources)
@@ -70,9 +70,9 @@ def place(network: Network, scales: Scales) -> Formats:
         for source in layer.sources:
             if len(network.readers(source)) == 1:  # so it can write straight into a route
                 ranges[source] = ranges[layer.index]
-    steps = {index: max(peak, 1e-6) / INT8_LIMIT for index, peak in ranges.items()}
-    early = {i: steps[i] for i in layers & rounded if _activates_apart(network.layers[i])}
+    tensor_scales = {index: max(peak, 1e-6) / INT8_LIMIT for index, peak in ranges.items()}
+    early = {i: tensor_scales[i] for i in layers & quantized if _activates_apart(network.layers[i])}
     for index in early:
         if all(isinstance(reader, Shortcut) for reader in network.readers(index)):
-            del steps[index]
-    return Formats(int8=layers, steps=steps, early=early)
+            del tensor_scales[index]
+    return Formats(int8=layers, scales=tensor_scales, early=early)

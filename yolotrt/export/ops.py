@@ -58,14 +58,14 @@ class OnnxOps:
     def cast(self, x: Tensor, dtype: DTypeLike) -> Tensor:
         return self.node("Cast", x, to=onnx_type(dtype))
 
-    def quantize(self, x: Tensor, step: float | Array, **attributes: int) -> Tensor:
-        return self.node("QuantizeLinear", x, *self._grid(step), **attributes)
+    def quantize(self, x: Tensor, scale: float | Array, **attributes: int) -> Tensor:
+        return self.node("QuantizeLinear", x, *self._grid(scale), **attributes)
 
-    def dequantize(self, x: Tensor, step: float | Array, **attributes: int) -> Tensor:
-        return self.node("DequantizeLinear", x, *self._grid(step), **attributes)
+    def dequantize(self, x: Tensor, scale: float | Array, **attributes: int) -> Tensor:
+        return self.node("DequantizeLinear", x, *self._grid(scale), **attributes)
 
-    def _grid(self, step: float | Array) -> tuple[Tensor, Tensor]:
-        return self.constant(step, np.float32), self.constant(np.zeros_like(step), np.int8)
+    def _grid(self, scale: float | Array) -> tuple[Tensor, Tensor]:
+        return self.constant(scale, np.float32), self.constant(np.zeros_like(scale), np.int8)
 
     def _moved(self, since: int, function: str, x: Tensor, **lists: Sequence[int]) -> Tensor:
         """A node whose integer lists are attributes before opset `since`, and inputs from it."""
@@ -97,8 +97,8 @@ class OnnxOps:
     ) -> Tensor:
         weights = self.constant(kernel)
         if self.quantized:
-            steps = np.maximum(np.abs(kernel).max(axis=(1, 2, 3)) / INT8_LIMIT, 1e-12)
-            weights = self.dequantize(self.quantize(weights, steps, axis=0), steps, axis=0)
+            scales = np.maximum(np.abs(kernel).max(axis=(1, 2, 3)) / INT8_LIMIT, 1e-12)
+            weights = self.dequantize(self.quantize(weights, scales, axis=0), scales, axis=0)
         return self.node(
             "Conv",
             x,
@@ -143,16 +143,16 @@ class OnnxOps:
             given,
             mode="nearest",
             coordinate_transformation_mode="asymmetric",
-            nearest_mode="floor",
+            nearest_mode="logit_threshold",
         )
 
     def pad(self, x: Tensor, after: Pair) -> Tensor:
         return self._moved(11, "Pad", x, pads=[0] * 6 + list(after)) if any(after) else x
 
-    def cut(self, x: Tensor, axis: int, start: int, stop: int) -> Tensor:
+    def slice(self, x: Tensor, axis: int, start: int, stop: int) -> Tensor:
         return self._moved(10, "Slice", x, starts=[start], ends=[stop], axes=[axis + 1])
 
-    def join(self, parts: Sequence[Tensor]) -> Tensor:
+    def concat(self, parts: Sequence[Tensor]) -> Tensor:
         return parts[0] if len(parts) == 1 else self.node("Concat", *parts, axis=1)
 
     def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:

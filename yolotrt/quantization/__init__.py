@@ -101,7 +101,7 @@ def _from_pictures(
     found = _cached(model, key, "cpu", search)
     if kind.name == "cpu":
         return found
-    from yolotrt.runtimes.tensorrt.building import GRAPH_VERSION
+    from yolotrt.runtimes.gpu.tensorrt.build import GRAPH_VERSION
 
     key |= {"searched": found.to_json(), "graph": GRAPH_VERSION, **kind.target(device)}
     return _cached(

@@ -14,7 +14,7 @@ import numpy as np
 
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import sha256
-from yolotrt.sources import find_sources
+from yolotrt.media import find_sources
 from yolotrt.vision.pictures import Picture, Pixels, read_picture
 
 MIN_PICTURES = 6

@@ -34,8 +34,8 @@ def detect(
     """Each picture's best detections, from the same graph or engine as a `Detector`'s."""
     post = Postprocessor(model.spec)
     with closing(open_runtime(choose_runtime(runtime, device), model, precision, device)) as opened:
-        picks = (opened.run_one(picture, post.floor(conf)) for picture in pictures)
-        return [post(one, conf, iou)[0][:_MOST_DETECTIONS] for one in picks]
+        candidates = (opened.run_one(picture, post.logit_threshold(conf)) for picture in pictures)
+        return [post(one, conf, iou)[0][:_MOST_DETECTIONS] for one in candidates]
 
 
 def above(found: Sequence[Detections], conf: float) -> list[Detections]:

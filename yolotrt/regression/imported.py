@@ -7,10 +7,10 @@ import re
 from dataclasses import dataclass
 
 from yolotrt import files
+from yolotrt.darknet.formats.datasets import LOWEST_JSON_SCORE
 from yolotrt.errors import YoloTrtError
 from yolotrt.fields import MAX_BYTES, Field
 from yolotrt.regression.golden import Row, Tolerance
-from yolotrt.sources.datasets import LOWEST_JSON_SCORE
 from yolotrt.text import printable
 
 _JSON_START = re.compile(r"\s*\[\s*(\{|\]|$)")

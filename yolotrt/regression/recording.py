@@ -17,6 +17,8 @@ from yolotrt.darknet.network import Size, read_cfg
 from yolotrt.darknet.variants import find_variant
 from yolotrt.detector import threshold
 from yolotrt.errors import YoloTrtError
+from yolotrt.media.listing import listed
+from yolotrt.media.source import Source
 from yolotrt.regression import imported
 from yolotrt.regression.darknet import Darknet
 from yolotrt.regression.golden import (
@@ -30,8 +32,6 @@ from yolotrt.regression.golden import (
     pixels_sha256,
 )
 from yolotrt.regression.seeded import write_weights
-from yolotrt.sources.listing import listed
-from yolotrt.sources.source import Source
 from yolotrt.text import printable
 from yolotrt.vision.pictures import Pixels, read_picture
 

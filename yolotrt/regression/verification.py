@@ -15,10 +15,12 @@ import numpy as np
 
 from yolotrt import files
 from yolotrt.darknet.catalog import BUILT_IN
+from yolotrt.darknet.formats.datasets import HIDDEN
 from yolotrt.darknet.model import Model
 from yolotrt.detections import Detections
 from yolotrt.detector import Detector
 from yolotrt.errors import YoloTrtError
+from yolotrt.media.progress import with_progress
 from yolotrt.regression.golden import (
     LIBRARY,
     Golden,
@@ -30,8 +32,6 @@ from yolotrt.regression.golden import (
 from yolotrt.regression.matching import Match, Selection, match
 from yolotrt.regression.recording import open_model
 from yolotrt.runtimes.archive import is_archive
-from yolotrt.sources.datasets import HIDDEN
-from yolotrt.sources.progress import with_progress
 from yolotrt.text import counted, printable
 from yolotrt.vision.pictures import read_picture
 

@@ -13,11 +13,11 @@ from yolotrt.darknet.model import Model
 from yolotrt.darknet.precision import Precision, Scales
 from yolotrt.errors import YoloTrtError
 from yolotrt.runtimes.base import Runtime, Trace
-from yolotrt.runtimes.tensorrt.machine import find_gpus, tensorrt_package, why_no_tensorrt
+from yolotrt.runtimes.gpu.machine import find_gpus, tensorrt_package, why_no_tensorrt
 
 __all__ = ["RUNTIMES", "Runtime", "Trace", "choose_runtime", "trace", "why_no_tensorrt"]
 
-_CLASSES = {"tensorrt": ("tensorrt.runtime", "TensorRtRuntime"), "cpu": ("cpu", "CpuRuntime")}
+_CLASSES = {"tensorrt": ("gpu.tensorrt.runtime", "TensorRtRuntime"), "cpu": ("cpu", "CpuRuntime")}
 RUNTIMES = ("auto", *_CLASSES)
 
 log = logging.getLogger("yolotrt")

@@ -11,7 +11,7 @@ from yolotrt.darknet.ops import Array
 from yolotrt.darknet.precision import Precision
 from yolotrt.darknet.spec import Spec
 from yolotrt.errors import YoloTrtError
-from yolotrt.vision.postprocess import Picks
+from yolotrt.vision.postprocess import Candidates
 
 Parts = Mapping[str, bytes]
 """A compiled model, as named files."""
@@ -61,11 +61,11 @@ class Runtime(ABC):
         """Decode and copy a picture to where `run` needs it, on all cores if they are `idle`."""
 
     @abstractmethod
-    def run(self, staged: Sequence[Any], floor: float, batch: int) -> Picks:
+    def run(self, staged: Sequence[Any], logit_threshold: float, batch: int) -> Candidates:
         """Run at most `batch` staged pictures, `batch` being 1 or a result of `widen`."""
 
-    def run_one(self, picture: Any, floor: float) -> Picks:
-        return self.run([self.stage(picture)], floor, 1)
+    def run_one(self, picture: Any, logit_threshold: float) -> Candidates:
+        return self.run([self.stage(picture)], logit_threshold, 1)
 
     def adopt_thread(self) -> None:  # noqa: B027
         """Take note that the calling thread works for this runtime alone."""

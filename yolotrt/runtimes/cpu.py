@@ -17,7 +17,7 @@ from yolotrt.errors import YoloTrtError
 from yolotrt.runtimes.base import Compiler, Parts, Runtime, Trace, closed_error
 from yolotrt.vision.letterbox import network_input
 from yolotrt.vision.pictures import read_picture
-from yolotrt.vision.postprocess import Picks, pick
+from yolotrt.vision.postprocess import Candidates, find_candidates
 
 _GRAPH = "model.onnx"
 
@@ -86,12 +86,12 @@ class CpuRuntime(Runtime):
         pixels = read_picture(picture, grey=self._spec.channels == 1)
         return network_input(pixels, self._spec), (pixels.shape[1], pixels.shape[0])
 
-    def run(self, staged: Sequence[Any], floor: float, batch: int) -> Picks:
+    def run(self, staged: Sequence[Any], logit_threshold: float, batch: int) -> Candidates:
         ((tensor, size),) = staged
         session = self._session
         if session is None:
             raise closed_error()
-        return pick(self._spec, session(tensor), size, floor)
+        return find_candidates(self._spec, session(tensor), size, logit_threshold)
 
     def close(self) -> None:
         self._session = None

@@ -22,8 +22,8 @@ _ONE = np.ones((), np.float32)
 """NumPy takes half as long over this as over a Python number."""
 
 
-class Picks(NamedTuple):
-    """The rows whose raw objectness is above the floor or not finite, in any order."""
+class Candidates(NamedTuple):
+    """The rows whose raw objectness is above the logit threshold or not finite, in any order."""
 
     sizes: Sequence[tuple[int, int]]
     """Each picture's width and height."""
@@ -32,17 +32,19 @@ class Picks(NamedTuple):
     values: Floats
 
 
-def pick(spec: Spec, heads: Sequence[Floats], size: tuple[int, int], floor: float) -> Picks:
+def find_candidates(
+    spec: Spec, heads: Sequence[Floats], size: tuple[int, int], logit_threshold: float
+) -> Candidates:
     """Choose from one picture's (C, H, W) heads, as the GPU kernel does."""
     numbers, values, before = [], [], 0
     for head, output in zip(spec.heads, heads, strict=True):
         rows = output.reshape(len(head.anchors), spec.row_length, -1).transpose(2, 0, 1)
         objectness = rows[:, :, spec.objectness]
-        cells, anchors = np.nonzero((objectness > floor) | ~np.isfinite(objectness))
+        cells, anchors = np.nonzero((objectness > logit_threshold) | ~np.isfinite(objectness))
         numbers.append(before + cells * len(head.anchors) + anchors)
         values.append(rows[cells, anchors])
         before += head.rows
-    return Picks([size], np.concatenate(numbers), np.concatenate(values, dtype=np.float32))
+    return Candidates([size], np.concatenate(numbers), np.concatenate(values, dtype=np.float32))
 
 
 def row_geometry(spec: Spec) -> Floats:
@@ -85,7 +87,7 @@ class Postprocessor:
         self._frame = lru_cache(1024)(partial(_frame, spec))
         self._wanted = None if classes is None else np.isin(range(len(spec.names)), classes)
 
-    def floor(self, conf: float) -> float:
+    def logit_threshold(self, conf: float) -> float:
         """A raw value at or below which objectness, or a class, cannot score above `conf`."""
         if self._spec.kind == "new_coords":
             return conf - 1e-6
@@ -96,12 +98,14 @@ class Postprocessor:
     def from_heads(
         self, heads: Sequence[Floats], size: tuple[int, int], conf: float, iou: float
     ) -> Detections:
-        return self(pick(self._spec, heads, size, self.floor(conf)), conf, iou)[0]
+        return self(
+            find_candidates(self._spec, heads, size, self.logit_threshold(conf)), conf, iou
+        )[0]
 
     @np.errstate(all="ignore")
-    def __call__(self, picks: Picks, conf: float, iou: float) -> list[Detections]:
-        """One `Detections` a picture. None of them refers to the arrays of `picks`."""
-        sizes, numbers, values = picks
+    def __call__(self, candidates: Candidates, conf: float, iou: float) -> list[Detections]:
+        """One `Detections` a picture. None of them refers to the arrays of `candidates`."""
+        sizes, numbers, values = candidates
         spec = self._spec
         if not math.isfinite(values.sum()):
             raise YoloTrtError(
@@ -110,7 +114,9 @@ class Postprocessor:
             )
         rows, classes, scores = self._scores(values, conf)
         numbers = numbers[rows]
-        order = np.lexsort((numbers, -scores))  # ties must not depend on the order of the picks
+        order = np.lexsort(
+            (numbers, -scores)
+        )  # ties must not depend on the order of the candidates
         classes, scores = classes[order], scores[order]
         numbers, groups, frames = numbers[order], classes, self._frame(*sizes[0])
         if several := len(sizes) > 1:
@@ -136,15 +142,15 @@ class Postprocessor:
         """The row, class and score of every pair of them that passes."""
         kind, at = self._spec.kind, self._spec.objectness
         objectness, raw = values[:, at], values[:, at + 1 :]
-        floor = self.floor(conf)
+        logit_threshold = self.logit_threshold(conf)
         if kind == "softmax":
             raw = np.exp(raw - raw.max(1, keepdims=True))
             raw /= raw.sum(1, keepdims=True)
-            floor = conf
+            logit_threshold = conf
         elif kind == "new_coords":  # nothing says that the layer before is logistic
             objectness = np.where(objectness > conf, objectness, 0)
-            floor = conf / max(float(objectness.max(initial=0)), 1) - 1e-6
-        rows, classes = np.divmod((raw > floor).ravel().nonzero()[0], raw.shape[1])
+            logit_threshold = conf / max(float(objectness.max(initial=0)), 1) - 1e-6
+        rows, classes = np.divmod((raw > logit_threshold).ravel().nonzero()[0], raw.shape[1])
         scores, objectness = raw[rows, classes], objectness[rows]
         if kind in ("yolo", "gaussian"):
             scores = _sigmoid(scores)

@@ -8,10 +8,10 @@ import time
 from typing import Any
 
 from yolotrt.cli.outputs.formats import Format
+from yolotrt.darknet.formats.datasets import COCO_IDS, HIDDEN, LOWEST_JSON_SCORE, coco_image_id
 from yolotrt.detections import Detections
 from yolotrt.errors import YoloTrtError
-from yolotrt.sources import Frame
-from yolotrt.sources.datasets import COCO_IDS, HIDDEN, LOWEST_JSON_SCORE, coco_image_id
+from yolotrt.media import Frame
 from yolotrt.text import printable
 
 Row = dict[str, Any]

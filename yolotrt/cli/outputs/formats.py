@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 
 from yolotrt.detections import Detections
-from yolotrt.sources import Frame
+from yolotrt.media import Frame
 from yolotrt.text import printable
 
 

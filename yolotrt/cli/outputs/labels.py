@@ -6,12 +6,12 @@ import os
 
 from yolotrt.cli.outputs.darknet import label_text
 from yolotrt.cli.outputs.naming import Inputs
+from yolotrt.darknet.formats.datasets import label_path
 from yolotrt.detections import Detections
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import reading, writing
-from yolotrt.sources import Frame
-from yolotrt.sources.datasets import label_path
-from yolotrt.sources.source import OnError
+from yolotrt.media import Frame
+from yolotrt.media.source import OnError
 
 
 class Labels:

@@ -10,8 +10,8 @@ from functools import cached_property
 from itertools import chain
 
 from yolotrt.files import PathLike, Protected
-from yolotrt.sources import Frame, Source
-from yolotrt.sources.source import STDIN
+from yolotrt.media import Frame, Source
+from yolotrt.media.source import STDIN
 
 
 class Inputs(Protected):

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from yolotrt.cli.outputs.formats import Format
 from yolotrt.detections import Detections
 from yolotrt.files import writing
-from yolotrt.sources import Frame
+from yolotrt.media import Frame
 
 Write = Callable[[Frame, Detections], None]
 

@@ -18,8 +18,8 @@ from yolotrt.cli.outputs.video import CODECS, video_writer
 from yolotrt.detections import Detections
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import writing
-from yolotrt.sources import Frame
-from yolotrt.sources.listing import PICTURE_SUFFIXES, VIDEO_SUFFIXES
+from yolotrt.media import Frame
+from yolotrt.media.listing import PICTURE_SUFFIXES, VIDEO_SUFFIXES
 from yolotrt.text import printable
 from yolotrt.vision.drawing import draw
 from yolotrt.vision.pictures import Pixels

@@ -11,7 +11,7 @@ import cv2
 
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import replacing
-from yolotrt.sources.video import count_frames, ffmpeg_path, is_cut_short, quiet_ffmpeg
+from yolotrt.media.video import count_frames, ffmpeg_path, is_cut_short, quiet_ffmpeg
 from yolotrt.vision.pictures import Pixels
 
 # OpenCV's wheels have no H.264 encoder.

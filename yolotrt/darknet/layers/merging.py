@@ -50,10 +50,10 @@ class Route(Layer, names=("route",)):
     def compute(self, ops: Ops, inputs: Sequence[Tensor], parameters: Parameters) -> Tensor:
         if self.groups > 1:
             inputs = [
-                ops.cut(x, 0, self.group * width, (self.group + 1) * width)
+                ops.slice(x, 0, self.group * width, (self.group + 1) * width)
                 for x, width in zip(inputs, self.widths, strict=True)
             ]
-        return ops.join(inputs)
+        return ops.concat(inputs)
 
 
 class Shortcut(Layer, names=("shortcut",)):
@@ -97,16 +97,16 @@ class Shortcut(Layer, names=("shortcut",)):
         total = _times(ops, total, mix[0])
         for x, shape, factor in zip(others, self.shapes, mix[1:], strict=True):
             shared = min(shape.channels, self.shape.channels)
-            x = ops.cut(x, 0, 0, shared) if shape.channels > shared else x
+            x = ops.slice(x, 0, 0, shared) if shape.channels > shared else x
             x, touched = self._align(ops, x, shape)
             rest = []
             if shared < self.shape.channels:
-                rest = [ops.cut(total, 0, shared, self.shape.channels)]
-                total = ops.cut(total, 0, 0, shared)
+                rest = [ops.slice(total, 0, shared, self.shape.channels)]
+                total = ops.slice(total, 0, 0, shared)
             if self.alpha != 1:
                 total = _times(ops, total, 1 + touched * (self.alpha - 1))
             x = _times(ops, x, factor[:shared] * touched * self.beta)
-            total = ops.join([ops.apply("Add", total, x), *rest])
+            total = ops.concat([ops.apply("Add", total, x), *rest])
         return self.activate(ops, total)
 
     def _mix(self, parameters: Parameters) -> Array:
@@ -126,7 +126,7 @@ class Shortcut(Layer, names=("shortcut",)):
             return x, np.ones((1, 1), np.float32)
         if step:
             x = ops.pool(x, "Max", 1, (step, step))
-            return ops.cut(ops.cut(x, 1, 0, height), 2, 0, width), np.ones((1, 1), np.float32)
+            return ops.slice(ops.slice(x, 1, 0, height), 2, 0, width), np.ones((1, 1), np.float32)
         covered = (shape.height * spread, shape.width * spread)
         touched = np.zeros((height, width), np.float32)
         touched[: covered[0] : spread, : covered[1] : spread] = 1

@@ -71,7 +71,7 @@ class MaxPool(_Pool, names=("maxpool", "max")):
         x = inputs[0]
         rounds, odd = divmod(self.input.channels, channels)
         if odd:  # repeating channels of the first round fills the last without changing a maximum
-            x, rounds = ops.join([x, ops.cut(x, 0, odd, channels)]), rounds + 1
+            x, rounds = ops.concat([x, ops.slice(x, 0, odd, channels)]), rounds + 1
         stacked = ops.reshape(x, (rounds, channels * height, width))
         return ops.reshape(ops.maximum(stacked, 0), self.shape)
 

@@ -10,12 +10,12 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from yolotrt.darknet.formats.datasets import COCO_IDS
 from yolotrt.errors import YoloTrtError
 from yolotrt.fields import Field
 from yolotrt.files import read_text
 from yolotrt.regression.evaluation.classes import are_numbers, match_names, report_unmatched
 from yolotrt.regression.evaluation.dataset import Dataset, Label, Sample
-from yolotrt.sources.datasets import COCO_IDS
 from yolotrt.text import counted, printable
 
 MAX_BYTES = 512 << 20

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from yolotrt.darknet.formats.datasets import label_path
 from yolotrt.darknet.names import read_names
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import read_text, split_lines
 from yolotrt.regression.evaluation.classes import are_numbers, match_names, report_unmatched
 from yolotrt.regression.evaluation.dataset import Dataset, Label, Sample
-from yolotrt.sources.datasets import label_path
 from yolotrt.text import counted, printable
 
 MAX_BYTES = 16 << 20

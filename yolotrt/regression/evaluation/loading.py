@@ -9,10 +9,10 @@ from pathlib import Path
 from yolotrt.darknet.names import data_file
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import PathLike
+from yolotrt.media import list_pictures
 from yolotrt.regression.evaluation.coco_json import read_coco
 from yolotrt.regression.evaluation.dataset import Dataset, Sample
 from yolotrt.regression.evaluation.label_files import read_label_files
-from yolotrt.sources import list_pictures
 
 
 def load_dataset(

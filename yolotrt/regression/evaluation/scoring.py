@@ -11,11 +11,11 @@ from yolotrt.detections import Detections
 from yolotrt.detector import Detector
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import PathLike
+from yolotrt.media.progress import with_progress
 from yolotrt.regression.evaluation.coco_metric import coco_scores, require
 from yolotrt.regression.evaluation.dataset import Dataset, as_detections, as_labels
 from yolotrt.regression.evaluation.loading import load_dataset
 from yolotrt.regression.evaluation.result import ClassScore, Evaluation
-from yolotrt.sources.progress import with_progress
 from yolotrt.vision.accuracy import MAP_CONF, MAP_IOU, ap50
 
 

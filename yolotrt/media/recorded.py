@@ -7,12 +7,12 @@ from collections.abc import Generator, Iterable, Iterator
 from typing import Any
 
 from yolotrt.errors import YoloTrtError
-from yolotrt.sources.listing import PICTURE_SUFFIXES, VIDEO_SUFFIXES
-from yolotrt.sources.live import connect, unreachable
-from yolotrt.sources.piped import piped
-from yolotrt.sources.source import Frame, Source
-from yolotrt.sources.urls import PLAYLIST_SUFFIXES, fetch_picture, url_path
-from yolotrt.sources.video import ahead, all_frames, estimate_frames, file_frames, stated_frames
+from yolotrt.media.listing import PICTURE_SUFFIXES, VIDEO_SUFFIXES
+from yolotrt.media.live import connect, unreachable
+from yolotrt.media.piped import piped
+from yolotrt.media.source import Frame, Source
+from yolotrt.media.urls import PLAYLIST_SUFFIXES, fetch_picture, url_path
+from yolotrt.media.video import ahead, all_frames, estimate_frames, file_frames, stated_frames
 
 _VIDEOS_COUNTED = 16
 

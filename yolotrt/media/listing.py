@@ -15,8 +15,8 @@ from typing import Any, Literal
 
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import read_text, reading, split_lines
-from yolotrt.sources.source import STDIN, OnError, Source, reraise
-from yolotrt.sources.urls import is_url, without_secrets
+from yolotrt.media.source import STDIN, OnError, Source, reraise
+from yolotrt.media.urls import is_url, without_secrets
 from yolotrt.vision.pictures import header_reader
 
 PICTURE_SUFFIXES = (

@@ -12,7 +12,7 @@ import numpy as np
 
 from yolotrt.darknet.layers import Convolutional, Parameters
 from yolotrt.darknet.network import Network
-from yolotrt.runtimes.tensorrt.opening import expression, is_plain
+from yolotrt.runtimes.gpu.preprocessing import expression, is_plain
 
 _MOST_ANCHORS = 8
 _MOST_VALUES = 4096

@@ -7,8 +7,8 @@ from yolotrt import Detector
 from yolotrt.darknet.model import load_model
 from yolotrt.darknet.network import read_cfg
 from yolotrt.regression.seeded import write_weights
-from yolotrt.runtimes.tensorrt import planning
-from yolotrt.runtimes.tensorrt.projection import project
+from yolotrt.runtimes.gpu.tensorrt import planning
+from yolotrt.runtimes.gpu.tensorrt.sparse_head import project
 
 HEAD = """
 [convolutional] filters=16 size=3 pad=1 activation={}

@@ -14,9 +14,9 @@ from cuda.bindings import driver
 
 from yolotrt.darknet.spec import Spec
 from yolotrt.errors import YoloTrtError
-from yolotrt.runtimes.tensorrt.cuda import Context, DeviceMemory, HostMemory, check
-from yolotrt.runtimes.tensorrt.launching import Call, Kernels
-from yolotrt.runtimes.tensorrt.opening import Launch
+from yolotrt.runtimes.gpu.driver import Context, DeviceMemory, HostMemory, check
+from yolotrt.runtimes.gpu.launching import Call, Kernels
+from yolotrt.runtimes.gpu.preprocessing import Launch
 from yolotrt.vision.letterbox import TAP, placement, rows_read, taps
 from yolotrt.vision.pictures import Pixels, check_layout, read_picture
 

@@ -11,11 +11,11 @@ from typing import Any
 
 from yolotrt.detections import Detections
 from yolotrt.errors import YoloTrtError
-from yolotrt.sources.listing import find_sources
-from yolotrt.sources.live import live_frames
-from yolotrt.sources.progress import with_progress
-from yolotrt.sources.recorded import Recorded, expected_frames, may_end
-from yolotrt.sources.source import Frame, OnError, Source, reraise
+from yolotrt.media.listing import find_sources
+from yolotrt.media.live import live_frames
+from yolotrt.media.progress import with_progress
+from yolotrt.media.recorded import Recorded, expected_frames, may_end
+from yolotrt.media.source import Frame, OnError, Source, reraise
 from yolotrt.vision.pictures import ENCODED, Picture
 
 Results = Generator[tuple[Frame, Detections], None, None]

@@ -17,19 +17,19 @@ from yolotrt.errors import YoloTrtError
 from yolotrt.export.formats import choose_formats
 from yolotrt.export.graph import Formats, build_graph, tensor_name
 from yolotrt.runtimes.base import Parts
-from yolotrt.runtimes.tensorrt.builder import Job
-from yolotrt.runtimes.tensorrt.front import CAPABILITY, front, front_end
-from yolotrt.runtimes.tensorrt.kernels import DETAILS, WEIGHTS, Closing
-from yolotrt.runtimes.tensorrt.machine import Gpu
-from yolotrt.runtimes.tensorrt.opening import Opening
-from yolotrt.runtimes.tensorrt.projection import project
-from yolotrt.runtimes.tensorrt.stem import has_stem, stem
+from yolotrt.runtimes.gpu.kernels import DETAILS, WEIGHTS, Closing
+from yolotrt.runtimes.gpu.machine import Gpu
+from yolotrt.runtimes.gpu.preprocessing import Opening
+from yolotrt.runtimes.gpu.stem import has_stem, stem
+from yolotrt.runtimes.gpu.tensorrt.build_process import Job
+from yolotrt.runtimes.gpu.tensorrt.fused_stem import CAPABILITY, front, front_end
+from yolotrt.runtimes.gpu.tensorrt.sparse_head import project
 
 
 class _Start(NamedTuple):
     layer: int
     """The last that our kernels run before the engine."""
-    rounded: bool
+    quantized: bool
     """Whether they give INT8."""
     formats: Formats
     opening: Opening
@@ -40,12 +40,12 @@ def _start(
     network: Network, parameters: Parameters, formats: Formats, tensor_cores: bool
 ) -> _Start:
     if tensor_cores and (end := front_end(network, formats.unfit)):
-        step, halved = formats.steps.get(end), replace(formats, half={end, *formats.half})
-        return _Start(end, bool(step), halved, *front(network, parameters, end, step))
+        scale, halved = formats.scales.get(end), replace(formats, half={end, *formats.half})
+        return _Start(end, bool(scale), halved, *front(network, parameters, end, scale))
     end = 0 if has_stem(network) else INPUT
     # A vector of 32 INT8 channels is channel-last only if there are just 32.
-    step = formats.steps.get(end) if network.shape(end).channels == 32 else None
-    return _Start(end, bool(step), formats, stem(network, parameters, end, step))
+    scale = formats.scales.get(end) if network.shape(end).channels == 32 else None
+    return _Start(end, bool(scale), formats, stem(network, parameters, end, scale))
 
 
 def _head_inputs(network: Network, start: int) -> list[int]:
@@ -75,11 +75,11 @@ def prepare(
     closing, layouts = Closing(), {}
     outputs: Sequence[int] = range(len(network.layers))
     if every_layer:
-        start, rounded, weights = INPUT, False, b""
+        start, quantized, weights = INPUT, False, b""
         opening = stem(network, parameters, INPUT, None)
     else:
         tensor_cores = reduced and gpu is not None and gpu.capability >= CAPABILITY
-        start, rounded, formats, opening, weights = _start(
+        start, quantized, formats, opening, weights = _start(
             network, parameters, formats, tensor_cores
         )
         outputs = _head_inputs(network, start)
@@ -89,10 +89,10 @@ def prepare(
             closing = Closing(projection.activation, list(places))
             weights += b"".join(projection.weights)
         layouts = {tensor_name(index): "HWC8" for index in outputs if index in formats.half}
-        if rounded or (start in formats.half and network.shape(start).channels % 8 == 0):
-            layouts[tensor_name(start)] = "CHW32" if rounded else "HWC8"
+        if quantized or (start in formats.half and network.shape(start).channels % 8 == 0):
+            layouts[tensor_name(start)] = "CHW32" if quantized else "HWC8"
     graph = build_graph(
-        network, parameters, formats, outputs, batch=batch, start=start, rounded=rounded
+        network, parameters, formats, outputs, batch=batch, start=start, quantized=quantized
     )
     has_int8 = any(index > start for index in formats.int8)
     job = Job(

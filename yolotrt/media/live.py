@@ -12,10 +12,10 @@ from contextlib import suppress
 from typing import Any
 
 from yolotrt.errors import YoloTrtError
-from yolotrt.sources.conversion import Watch
-from yolotrt.sources.source import Frame, OnError, Source
-from yolotrt.sources.urls import PLAYLIST_SUFFIXES, url_path
-from yolotrt.sources.video import frame_rate, next_pixels, open_capture
+from yolotrt.media.conversion import Watch
+from yolotrt.media.source import Frame, OnError, Source
+from yolotrt.media.urls import PLAYLIST_SUFFIXES, url_path
+from yolotrt.media.video import frame_rate, next_pixels, open_capture
 
 log = logging.getLogger("yolotrt")
 

@@ -10,15 +10,15 @@ import numpy as np
 from cuda.bindings import driver
 
 from yolotrt.errors import YoloTrtError
-from yolotrt.runtimes.tensorrt import versions
-from yolotrt.runtimes.tensorrt.cuda import (
+from yolotrt.runtimes.gpu.driver import (
     Context,
     DeviceMemory,
     OutOfGpuMemoryError,
     check,
     new_stream,
 )
-from yolotrt.runtimes.tensorrt.kernels import Binding
+from yolotrt.runtimes.gpu.kernels import Binding
+from yolotrt.runtimes.gpu.tensorrt import versions
 
 _DTYPES = {"FLOAT": np.float32, "HALF": np.float16, "INT8": np.int8}
 _VECTORS = {"LINEAR": 1, "HWC8": 8, "CHW32": 32}

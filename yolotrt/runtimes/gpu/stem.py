@@ -10,7 +10,14 @@ import numpy as np
 
 from yolotrt.darknet.layers import INPUT, Convolutional, Parameters
 from yolotrt.darknet.network import Network
-from yolotrt.runtimes.tensorrt.opening import Launch, Opening, expression, is_plain, literal, macros
+from yolotrt.runtimes.gpu.preprocessing import (
+    Launch,
+    Opening,
+    expression,
+    is_plain,
+    literal,
+    macros,
+)
 
 
 def has_stem(network: Network) -> bool:
@@ -25,8 +32,8 @@ def has_stem(network: Network) -> bool:
     )
 
 
-def stem(network: Network, parameters: Parameters, last: int, step: float | None) -> Opening:
-    """Up to layer 0, or the letterbox alone if `last` is the input. `step` is that of INT8."""
+def stem(network: Network, parameters: Parameters, last: int, scale: float | None) -> Opening:
+    """Up to layer 0, or the letterbox alone if `last` is the input. `scale` is that of INT8."""
     filters, height, width = network.shape(last)
     kernel, bias = np.eye(filters, dtype=np.float32), np.zeros(filters, np.float32)
     size, stride, padding, value = 1, 1, 0, "x"
@@ -38,7 +45,7 @@ def stem(network: Network, parameters: Parameters, last: int, step: float | None
     lines = [
         *macros(SIZE=size, STRIDE=stride, PADDING=padding),
         *macros(FILTERS=filters, OUT_HEIGHT=height, OUT_WIDTH=width),
-        f"#define ACTIVATION {value}" + (f" * {literal(1 / step)}" if step else ""),
+        f"#define ACTIVATION {value}" + (f" * {literal(1 / scale)}" if scale else ""),
         f"__device__ constexpr float KERNEL[][{rows.shape[1]}] = {literal(rows.tolist())};",
         f"__device__ constexpr float BIAS[] = {literal(bias.tolist())};",
     ]

@@ -11,9 +11,9 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import reading
-from yolotrt.sources.listing import SNIFFED_BYTES, listed, sniff
-from yolotrt.sources.source import STDIN, Frame, Source
-from yolotrt.sources.video import ahead, all_frames, open_capture
+from yolotrt.media.listing import SNIFFED_BYTES, listed, sniff
+from yolotrt.media.source import STDIN, Frame, Source
+from yolotrt.media.video import ahead, all_frames, open_capture
 from yolotrt.vision.pictures import read_encoded
 
 _LONGEST_LINE = 1 << 16

@@ -13,7 +13,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from yolotrt.sources.recycling import Recycler
+from yolotrt.media.recycling import Recycler
 from yolotrt.vision.pictures import Pixels
 
 _AHEAD = 8

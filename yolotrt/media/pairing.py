@@ -11,8 +11,8 @@ from typing import Any
 
 import cv2
 
-from yolotrt.sources.conversion import CONVERTS_ALL
-from yolotrt.sources.second_decoder import SecondDecoder
+from yolotrt.media.conversion import CONVERTS_ALL
+from yolotrt.media.second_decoder import SecondDecoder
 from yolotrt.vision.pictures import Pixels
 
 _WINDOW = 128

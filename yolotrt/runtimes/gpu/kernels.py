@@ -13,8 +13,8 @@ import numpy as np
 from yolotrt.darknet.spec import Spec
 from yolotrt.errors import YoloTrtError
 from yolotrt.runtimes import cache
-from yolotrt.runtimes.tensorrt.machine import install_command
-from yolotrt.runtimes.tensorrt.opening import Opening, macros
+from yolotrt.runtimes.gpu.machine import install_command
+from yolotrt.runtimes.gpu.preprocessing import Opening, macros
 from yolotrt.vision.letterbox import FILL
 
 DETAILS = "engine.json"
@@ -92,7 +92,10 @@ def source(
             "typedef unsigned short half;",
             f"typedef {_C_TYPES[input.dtype.name]} Value;",
             opening.definitions,
-            *(files.joinpath(n).read_text("utf-8") for n in ("common.cu", opening.file, "pick.cu")),
+            *(
+                files.joinpath(n).read_text("utf-8")
+                for n in ("common.cu", opening.file, "candidates.cu")
+            ),
         ]
     )
 

@@ -10,9 +10,9 @@ import numpy as np
 from cuda.bindings import driver
 
 from yolotrt.darknet.spec import Spec
-from yolotrt.runtimes.tensorrt.cuda import Context, DeviceMemory, check, new_stream
-from yolotrt.runtimes.tensorrt.kernels import screening_blocks
-from yolotrt.runtimes.tensorrt.opening import Launch, Opening
+from yolotrt.runtimes.gpu.driver import Context, DeviceMemory, check, new_stream
+from yolotrt.runtimes.gpu.kernels import screening_blocks
+from yolotrt.runtimes.gpu.preprocessing import Launch, Opening
 
 _PICKERS = 1024
 

@@ -18,8 +18,8 @@ from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 from yolotrt.errors import YoloTrtError
-from yolotrt.runtimes.tensorrt import versions
-from yolotrt.runtimes.tensorrt.machine import find_gpus
+from yolotrt.runtimes.gpu.machine import find_gpus
+from yolotrt.runtimes.gpu.tensorrt import versions
 
 _TIMING = re.compile(r"Timing Runner: [^/]*?layer(\d+)/")
 
@@ -91,7 +91,7 @@ def main() -> None:
     try:
         context: Any = nullcontext()  # TensorRT-RTX builds without a GPU
         if find_gpus():
-            from yolotrt.runtimes.tensorrt.cuda import Context
+            from yolotrt.runtimes.gpu.driver import Context
 
             context = Context(job.device)
         with context:

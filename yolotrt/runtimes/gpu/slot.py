@@ -12,8 +12,8 @@ import numpy as np
 from cuda.bindings import driver
 
 from yolotrt.darknet.spec import Spec
-from yolotrt.runtimes.tensorrt import kernels
-from yolotrt.runtimes.tensorrt.cuda import (
+from yolotrt.runtimes.gpu import kernels
+from yolotrt.runtimes.gpu.driver import (
     Context,
     DeviceMemory,
     HostMemory,
@@ -21,15 +21,15 @@ from yolotrt.runtimes.tensorrt.cuda import (
     Pool,
     check,
 )
-from yolotrt.runtimes.tensorrt.engine import Engine, Execution
-from yolotrt.runtimes.tensorrt.launching import Calls, Kernels
-from yolotrt.runtimes.tensorrt.machine import Gpu
-from yolotrt.runtimes.tensorrt.opening import Opening
-from yolotrt.runtimes.tensorrt.upload import Fetched, Slot
-from yolotrt.vision.postprocess import Picks
+from yolotrt.runtimes.gpu.launching import Calls, Kernels
+from yolotrt.runtimes.gpu.machine import Gpu
+from yolotrt.runtimes.gpu.preprocessing import Opening
+from yolotrt.runtimes.gpu.tensorrt.engine import Engine, Execution
+from yolotrt.runtimes.gpu.upload import Fetched, Slot
+from yolotrt.vision.postprocess import Candidates
 
 _FIRST_CAPACITY = 256
-"""Picks a picture that there is room for at first."""
+"""Candidates a picture that there is room for at first."""
 
 
 class Program(Engine):
@@ -82,20 +82,28 @@ class Lane(Execution):
         self.enqueue()
         self._closing.enqueue()
 
-    def _make_room(self, picks: int) -> None:
+    def _make_room(self, candidates: int) -> None:
         self._capacity = 0  # as it is, should there be no memory for more
-        self._picks.reserve(4 * (1 + picks * self._record))
-        self._capacity = picks
+        self._picks.reserve(4 * (1 + candidates * self._record))
+        self._capacity = candidates
         self._count = self._picks.bytes[:4].view(np.uint32)
-        words = self._picks.bytes[4:][: 4 * picks * self._record].reshape(picks, -1)
+        words = self._picks.bytes[4:][: 4 * candidates * self._record].reshape(candidates, -1)
         self._numbers, self._values = words.view(np.uint32)[:, 0], words.view(np.float32)[:, 1:]
 
-    def run(self, pictures: list[int], sizes: Sequence[tuple[int, int]], floor: float) -> Picks:
+    def run(
+        self, pictures: list[int], sizes: Sequence[tuple[int, int]], logit_threshold: float
+    ) -> Candidates:
         """`pictures` are the addresses of uploaded ones."""
         if not self._capacity:
             self._make_room(_FIRST_CAPACITY * self._batch)
         while True:
-            settings = (floor, len(pictures), self._capacity, self._picks.address, *pictures)
+            settings = (
+                logit_threshold,
+                len(pictures),
+                self._capacity,
+                self._picks.address,
+                *pictures,
+            )
             if settings != self._current:
                 addresses = (self._picks.address, *self._heads, *pictures)
                 data = struct.pack(f"<fiq{len(addresses)}Q", *settings[:3], *addresses)
@@ -112,7 +120,7 @@ class Lane(Execution):
                 self.wait()
             count = int(self._count[0])
             if count <= self._capacity:
-                return Picks(
+                return Candidates(
                     sizes, self._numbers[:count].astype(np.intp), self._values[:count].copy()
                 )
             self._make_room(min(2 * count, self._batch * self._spec.rows))
@@ -136,7 +144,7 @@ class Lanes(Pool[Lane]):
     def busy(self) -> int:
         return self._limit - self._turns.qsize()
 
-    def use(self, work: Callable[[Lane], Picks]) -> Picks:
+    def use(self, work: Callable[[Lane], Candidates]) -> Candidates:
         self._turns.get()
         try:
             with self.program.context:

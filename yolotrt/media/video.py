@@ -18,11 +18,11 @@ import cv2
 
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import PathLike, file_stamp, reading
-from yolotrt.sources.conversion import Watch
-from yolotrt.sources.pairing import PairedCapture
-from yolotrt.sources.recycling import Recycler
-from yolotrt.sources.source import Frame, Source
-from yolotrt.sources.urls import TIMEOUT
+from yolotrt.media.conversion import Watch
+from yolotrt.media.pairing import PairedCapture
+from yolotrt.media.recycling import Recycler
+from yolotrt.media.source import Frame, Source
+from yolotrt.media.urls import TIMEOUT
 from yolotrt.vision.pictures import Pixels, check_size
 
 USUAL_FPS = 25.0

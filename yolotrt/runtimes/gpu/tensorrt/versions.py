@@ -12,7 +12,7 @@ from functools import cache
 from typing import Any
 
 from yolotrt.errors import YoloTrtError
-from yolotrt.runtimes.tensorrt.machine import install_command, tensorrt_package
+from yolotrt.runtimes.gpu.machine import install_command, tensorrt_package
 
 
 @cache

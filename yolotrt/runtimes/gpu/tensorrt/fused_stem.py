@@ -14,10 +14,10 @@ import numpy as np
 
 from yolotrt.darknet.layers import Convolutional, Layer, Parameters, Shortcut
 from yolotrt.darknet.network import Network
-from yolotrt.runtimes.tensorrt.opening import Launch, Opening, expression, is_plain, literal
+from yolotrt.runtimes.gpu.preprocessing import Launch, Opening, expression, is_plain, literal
 
 CAPABILITY = (8, 0)
-"""The first with the instructions that front.cu uses."""
+"""The first with the instructions that fused_stem.cu uses."""
 
 _WORD = 16
 """Bytes, or eight FP16 channels."""
@@ -129,16 +129,20 @@ def _struct(name: str, fields: dict[str, int], member: str) -> str:
 
 
 def front(
-    network: Network, parameters: Parameters, last: int, step: float | None
+    network: Network, parameters: Parameters, last: int, scale: float | None
 ) -> tuple[Opening, bytes]:
-    """Up to the layer that `front_end` gave, with the weights. `step` is that of INT8."""
+    """Up to the layer that `front_end` gave, with the weights. `scale` is that of INT8."""
     lines, kernels, launches, weights = [], [], [], b""
-    first, scale, reach = 0, 1, 0  # a cell sees the input within `reach` of `scale` times its place
+    first, stride, reach = (
+        0,
+        1,
+        0,
+    )  # a cell sees the input within `reach` of `stride` times its place
     for block in _BLOCKS:
         if first > last:
             break
         for form in block.forms:
-            scale, reach = scale * form.stride, reach + form.size // 2 * scale
+            stride, reach = stride * form.stride, reach + form.size // 2 * stride
         rows, columns, shared = block.rows, block.columns, 0
         for index, form in reversed(list(enumerate(block.forms, first))):
             layer = network.layers[index]
@@ -157,12 +161,12 @@ def front(
         end = first + block.length - 1
         _, height, width = shape = network.shape(end)
         fields = {"paired": len(block.forms) - 1, "opens": first == 0, "shortcut": block.shortcut}
-        fields |= {"height": height, "width": width, "scale": scale, "reach": reach}
+        fields |= {"height": height, "width": width, "stride": stride, "reach": reach}
         fields |= {"threads": block.threads, "resident": block.resident}
         types = (
             f"typedef Layer{first} A; typedef Layer{first + len(block.forms) - 1} B;"
             f" typedef {'Value' if end == last else 'half'} Output;"
-            f" static constexpr float per_step = {literal(1 / (step or 1))};"
+            f" static constexpr float inverse_scale = {literal(1 / (scale or 1))};"
         )
         lines.append(_struct(f"Block{first}", fields, types))
         kernels.append(f"FUSED(front{first}, Block{first})")
@@ -170,4 +174,4 @@ def front(
         launches.append(Launch(f"front{first}", grid, (block.threads, 1), shared, size))
         first = end + 1
     lines.append(f"#define KERNELS {' '.join(kernels)}")
-    return Opening("front.cu", "\n".join(lines), launches), weights
+    return Opening("tensorrt/fused_stem.cu", "\n".join(lines), launches), weights

@@ -11,8 +11,8 @@ from yolotrt.darknet.model import load_model
 from yolotrt.darknet.network import read_cfg
 from yolotrt.regression.seeded import write_weights
 from yolotrt.runtimes import trace
-from yolotrt.runtimes.tensorrt import kernels, machine
-from yolotrt.runtimes.tensorrt.front import CAPABILITY, front, front_end
+from yolotrt.runtimes.gpu import kernels, machine
+from yolotrt.runtimes.gpu.tensorrt.fused_stem import CAPABILITY, front, front_end
 
 CFG = """
 [net]
@@ -83,7 +83,8 @@ def test_layers_that_overflow_fp16_are_left_to_the_engine(unfit, end, tmp_path):
 
 def outputs(model, last, step, batches):
     """What the kernels write for each batch of two pictures, always in the same memory."""
-    from yolotrt.runtimes.tensorrt import cuda, launching, upload
+    from yolotrt.runtimes.gpu import driver as cuda
+    from yolotrt.runtimes.gpu import launching, upload
 
     spec, driver, shape = model.spec, cuda.driver, model.network.shape(last)
     vector = 32 if step else shape.channels

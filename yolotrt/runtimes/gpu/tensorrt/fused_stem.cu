@@ -104,8 +104,8 @@ template <class Map> __device__ bool inside(int y, int x) {
 
 // Whether these rows or columns of a block's output see nothing but one margin of the input.
 template <class Block> __device__ bool in_margin(const Tap* taps, int length, int from, int count) {
-    const int first = from * Block::scale - Block::reach;
-    const int last = (from + count - 1) * Block::scale + Block::reach;
+    const int first = from * Block::stride - Block::reach;
+    const int last = (from + count - 1) * Block::stride + Block::reach;
     const bool before = last < length / 2, after = first > length / 2;
     return (before || after) && __ldg(&taps[before ? last : first].first) < 0;
 }
@@ -176,7 +176,7 @@ __device__ void fused(const Settings* settings, const uint4* weights,
         } else {  // INT8, in planes of 32 channels
             alignas(8) signed char steps[8];
 #pragma unroll
-            for (int i = 0; i < 8; ++i) store(steps + i, values[i] * Block::per_step);
+            for (int i = 0; i < 8; ++i) store(steps + i, values[i] * Block::inverse_scale);
             ((uint2*)output)[(word / 4 * CELLS + cell) * 4 + word % 4] = *(uint2*)steps;
         }
     });

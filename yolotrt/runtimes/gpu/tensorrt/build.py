@@ -16,9 +16,9 @@ from yolotrt.darknet.precision import Precision
 from yolotrt.errors import YoloTrtError
 from yolotrt.runtimes import cache
 from yolotrt.runtimes.base import Parts
-from yolotrt.runtimes.tensorrt import versions
-from yolotrt.runtimes.tensorrt.builder import Job, Result
-from yolotrt.runtimes.tensorrt.machine import find_gpus
+from yolotrt.runtimes.gpu.machine import find_gpus
+from yolotrt.runtimes.gpu.tensorrt import versions
+from yolotrt.runtimes.gpu.tensorrt.build_process import Job, Result
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 GRAPH_VERSION = 2
 """Raise it with every change to what `prepare` gives."""
 
-_WORKER = "from yolotrt.runtimes.tensorrt.builder import main; main()"
+_WORKER = "from yolotrt.runtimes.gpu.tensorrt.build_process import main; main()"
 _REPORT_SECONDS = 20
 
 log = logging.getLogger("yolotrt")
@@ -64,7 +64,7 @@ def engine_parts(
     label = f"{spec}, {precision.name}, {purpose}, TensorRT {versions.version()}"
 
     def make() -> Parts:
-        from yolotrt.runtimes.tensorrt.planning import prepare  # it loads ONNX
+        from yolotrt.runtimes.gpu.tensorrt.planning import prepare  # it loads ONNX
 
         gpu = find_gpus()[device] if find_gpus() else None
         job, parts = prepare(model, precision, batch, gpu, every_layer=every_layer)

@@ -18,15 +18,15 @@ from yolotrt.darknet.precision import Precision
 from yolotrt.darknet.spec import Spec
 from yolotrt.errors import YoloTrtError
 from yolotrt.runtimes.base import Compiler, Parts, Runtime, Trace
-from yolotrt.runtimes.tensorrt import building
-from yolotrt.runtimes.tensorrt.building import engine_parts, plan_name
-from yolotrt.runtimes.tensorrt.cuda import Context, Pool, check, new_stream
-from yolotrt.runtimes.tensorrt.kernels import DETAILS, WEIGHTS
-from yolotrt.runtimes.tensorrt.lane import Lane, Lanes, Program
-from yolotrt.runtimes.tensorrt.machine import find_gpus
-from yolotrt.runtimes.tensorrt.upload import PinnedRing, Slot, Uploader, can_pin, read_any
+from yolotrt.runtimes.gpu.driver import Context, Pool, check, new_stream
+from yolotrt.runtimes.gpu.kernels import DETAILS, WEIGHTS
+from yolotrt.runtimes.gpu.machine import find_gpus
+from yolotrt.runtimes.gpu.slot import Lane, Lanes, Program
+from yolotrt.runtimes.gpu.tensorrt import build
+from yolotrt.runtimes.gpu.tensorrt.build import engine_parts, plan_name
+from yolotrt.runtimes.gpu.upload import PinnedRing, Slot, Uploader, can_pin, read_any
 from yolotrt.vision.pictures import ENCODED_TYPES
-from yolotrt.vision.postprocess import Picks
+from yolotrt.vision.postprocess import Candidates
 
 _NARROW_LANES = 4
 _WIDE_LANES = 2
@@ -51,7 +51,7 @@ class Staged:
 class TensorRtRuntime(Runtime):
     name = "tensorrt"
     stage_names = ("upload", "letterbox and network")
-    target = staticmethod(building.target)
+    target = staticmethod(build.target)
     compile = staticmethod(engine_parts)
 
     def __init__(self, spec: Spec, parts: Parts, device: int, more: Compiler | None) -> None:
@@ -127,22 +127,24 @@ class TensorRtRuntime(Runtime):
                     check(driver.cuStreamSynchronize(stream))
         return staged
 
-    def run(self, staged: Sequence[Staged], floor: float, batch: int) -> Picks:
+    def run(self, staged: Sequence[Staged], logit_threshold: float, batch: int) -> Candidates:
         addresses, sizes = [s.slot.address for s in staged], [s.size for s in staged]
 
-        def work(lane: Lane) -> Picks:
+        def work(lane: Lane) -> Candidates:
             check(driver.cuStreamSynchronize(self._uploads))
-            return lane.run(addresses, sizes, floor)
+            return lane.run(addresses, sizes, logit_threshold)
 
         return self._lanes[batch].use(work)
 
-    def run_one(self, picture: Any, floor: float) -> Picks:
+    def run_one(self, picture: Any, logit_threshold: float) -> Candidates:
         pixels, lanes = read_any(picture, self._spec, self._context), self._lanes[1]
 
-        def work(lane: Lane) -> Picks:
+        def work(lane: Lane) -> Candidates:
             idle = lanes.busy() == 1 and can_pin(pixels)  # else the cores have other work
             self._uploader.send(pixels, lane.slot, lane.stream, lane.pinned if idle else None)
-            return lane.run([lane.slot.address], [(pixels.shape[1], pixels.shape[0])], floor)
+            return lane.run(
+                [lane.slot.address], [(pixels.shape[1], pixels.shape[0])], logit_threshold
+            )
 
         return lanes.use(work)
 

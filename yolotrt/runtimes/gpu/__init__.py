@@ -1,0 +1,1 @@
+"""What the GPU runtimes share: the driver, memory, our kernels and CUDA graphs."""
