@@ -28,9 +28,9 @@ from yolotrt.darknet.model import Model, load_model
 from yolotrt.darknet.network import read_cfg
 from yolotrt.files import cache_dir
 from yolotrt.media import list_pictures
+from yolotrt.pipeline import LONG
 from yolotrt.quantization import calibrate
 from yolotrt.regression.seeded import write_weights
-from yolotrt.streaming import LONG
 from yolotrt.vision.pictures import read_picture
 
 Frames = list[np.ndarray]

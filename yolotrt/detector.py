@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import weakref
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import Any, Literal, overload
 
 from yolotrt.darknet.cfg import suggestion
 from yolotrt.darknet.model import DEFAULT_MODEL, Model
@@ -16,15 +17,18 @@ from yolotrt.detections import Detections
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import PathLike
 from yolotrt.loading import load
+from yolotrt.media import Frame, find_sources
+from yolotrt.media.progress import with_progress
+from yolotrt.media.source import OnError, reraise
+from yolotrt.pipeline import Outcome, Pipeline, Thresholds, expected_frames
 from yolotrt.runtimes.base import closed_error
-from yolotrt.streaming import Result, Stream
 from yolotrt.vision.pictures import ENCODED_TYPES
 from yolotrt.vision.postprocess import Postprocessor
 
-if TYPE_CHECKING:
-    from yolotrt.media import Frame
-
 MAX_BATCH = 1024
+
+Result = Detections | YoloTrtError
+Results = Generator[tuple[Frame, Detections], None, None]
 
 
 class Detector:
@@ -54,17 +58,17 @@ class Detector:
     ) -> None:
         threshold("conf", conf, 0), threshold("iou", iou, 0)  # before a download or a build
         check_batch(batch)
-        self.model, self.spec, self.precision, self._runtime = load(
+        self.model, self.spec, open_runtime = load(
             model, weights, names, size, darknet, runtime, precision, calibration, device, budget
         )
-        self._close = weakref.finalize(self, self._runtime.close)
+        wanted = None if classes is None else class_numbers(classes, self.spec.names)
+        self.precision, opened = open_runtime()
+        self._close = weakref.finalize(self, opened.close)
         variant = find_variant(self.spec.darknet)
         self.conf = threshold("conf", conf, variant.conf)
         self.iou = threshold("iou", iou, variant.iou)
-        self.names, self.runtime, self.device = self.spec.names, self._runtime.name, device
-        self._batch = batch
-        wanted = None if classes is None else _class_numbers(classes, self.names)
-        self._postprocess = Postprocessor(self.spec, wanted)
+        self.names, self.runtime, self.device = self.spec.names, opened.name, device
+        self.pipeline = Pipeline(opened, Postprocessor(self.spec, wanted), batch)
 
     @property
     def description(self) -> str:
@@ -74,9 +78,10 @@ class Detector:
         self, picture: Any, *, conf: float | None = None, iou: float | None = None
     ) -> Detections:
         """Detect in a path, encoded bytes, or a BGR uint8 array on the host or the GPU."""
-        conf, iou = threshold("conf", conf, self.conf), threshold("iou", iou, self.iou)
-        candidates = self._runtime.run_one(picture, self._postprocess.logit_threshold(conf))
-        return self._postprocess(candidates, conf, iou)[0]
+        conf, iou = self.thresholds(conf, iou)
+        runtime, postprocess = self.pipeline.runtime, self.pipeline.postprocess
+        candidates = runtime.run_one(picture, postprocess.logit_threshold(conf))
+        return postprocess(candidates, conf, iou)[0]
 
     def batch(
         self, pictures: Iterable[Any], *, conf: float | None = None, iou: float | None = None
@@ -112,7 +117,7 @@ class Detector:
         `pictures` is read from another thread. With `errors="yield"`, a bad picture gives its
         error as a result, and the stream goes on.
         """
-        conf, iou = threshold("conf", conf, self.conf), threshold("iou", iou, self.iou)
+        thresholds = self.thresholds(conf, iou)
         if errors not in ("raise", "yield"):
             raise YoloTrtError(f"errors is {errors!r}; choose from 'raise' and 'yield'")
         shape: Sequence[int] = getattr(pictures, "shape", [])
@@ -123,30 +128,77 @@ class Detector:
                 "batch() and stream() take several pictures, such as a list; call the detector"
                 " itself with one, and scan() with a folder or a video"
             )
-        return self._stream(pictures, conf, iou, errors == "raise")
+        return self._stream(pictures, thresholds, errors == "raise")
 
     def _stream(
-        self, pictures: Iterable[Any], conf: float, iou: float, raising: bool
+        self, pictures: Iterable[Any], thresholds: Thresholds, raising: bool
     ) -> Generator[Result, None, None]:
-        post = self._postprocess
-        stream = Stream(
-            self._runtime, post.logit_threshold(conf), lambda p: post(p, conf, iou), self._batch
-        )
-        with closing(stream.results(pictures)) as results:
-            for result in results:
-                if not self._close.alive:
-                    raise closed_error()
-                if raising and isinstance(result, YoloTrtError):
-                    raise result
-                yield result
+        with closing(self.pipeline.pictures(pictures, thresholds)) as outcomes:
+            for outcome in outcomes:
+                self._check_open()
+                if raising and isinstance(outcome, YoloTrtError):
+                    raise outcome
+                yield outcome if isinstance(outcome, YoloTrtError) else outcome[1]
 
     def scan(
-        self, *sources: Any, **options: Any
-    ) -> Generator[tuple[Frame, Detections], None, None]:
-        """Yield each frame of files, folders, videos, cameras or streams, with its detections."""
-        from yolotrt.media import scan
+        self,
+        *sources: Any,
+        conf: float | None = None,
+        iou: float | None = None,
+        on_error: OnError = reraise,
+        reconnect: float = math.inf,
+        progress: bool = False,
+        images: bool = True,
+        max_frames: int | None = None,
+    ) -> Results:
+        """Yield each frame of files, folders, videos, cameras or streams, with its detections.
 
-        return scan(self, sources, **options)
+        Recorded sources come first, whole and in order. Live ones then run side by side.
+
+        Args:
+            conf, iou: Thresholds, in place of the detector's.
+            on_error: Is called with the error of a bad source, and the scan goes on.
+            reconnect: Seconds for which a live source may be lost.
+            progress: Show a progress bar on long work.
+            images: With False, a recorded video's frames come without their pixels.
+            max_frames: Stop after this many.
+
+        Example:
+            for frame, found in detector.scan("street.mp4"):
+                print(frame.index, frame.time, len(found))
+        """
+        if max_frames is not None and not (isinstance(max_frames, Integral) and max_frames > 0):
+            raise YoloTrtError(f"max_frames is {max_frames!r}; give a whole number above 0")
+        found, most = find_sources(sources, on_error), max_frames or math.inf
+        outcomes = self.pipeline.sources(
+            found, self.thresholds(conf, iou), reconnect=reconnect, images=images, max_frames=most
+        )
+        results = self._scan(outcomes, on_error, most)
+        if not progress:
+            return results
+        total = expected_frames(found)
+        return with_progress(results, total and min(total, max_frames or total))
+
+    def _scan(
+        self, outcomes: Generator[Outcome, None, None], on_error: OnError, remaining: float
+    ) -> Results:
+        with closing(outcomes):
+            for outcome in outcomes:
+                self._check_open()
+                if isinstance(outcome, YoloTrtError):
+                    on_error(outcome)
+                    continue
+                yield outcome
+                if not (remaining := remaining - 1):
+                    return
+
+    def thresholds(self, conf: float | None = None, iou: float | None = None) -> Thresholds:
+        """These, checked, or else the detector's own."""
+        return Thresholds(threshold("conf", conf, self.conf), threshold("iou", iou, self.iou))
+
+    def _check_open(self) -> None:
+        if not self._close.alive:
+            raise closed_error()
 
     def close(self) -> None:
         """Free the model's memory, once the calls under way have finished."""
@@ -175,7 +227,7 @@ def threshold(name: str, value: float | None, default: float) -> float:
     return float(value)
 
 
-def _class_numbers(classes: Iterable[str | int] | str | int, names: Sequence[str]) -> list[int]:
+def class_numbers(classes: Iterable[str | int] | str | int, names: Sequence[str]) -> list[int]:
     numbers = []
     for wanted in (
         classes if isinstance(classes, Iterable) and not isinstance(classes, str) else [classes]

@@ -14,13 +14,12 @@ from unittest.mock import patch
 
 from yolotrt.darknet.model import DEFAULT_MODEL
 from yolotrt.detections import Detections
-from yolotrt.detector import Detector
+from yolotrt.detector import Detector, Results
 from yolotrt.errors import YoloTrtError
 from yolotrt.media import Frame, Source, find_sources
 from yolotrt.media.progress import with_progress
-from yolotrt.media.recorded import expected_frames
-from yolotrt.media.scanning import Results
 from yolotrt.media.source import OnError, reraise
+from yolotrt.pipeline import expected_frames
 
 log = logging.getLogger("yolotrt")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -21,8 +22,8 @@ from yolotrt.runtimes.built import Built
 class Loaded(NamedTuple):
     model: Model | None
     spec: Spec
-    precision: str
-    runtime: Runtime
+    open_runtime: Callable[[], tuple[str, Runtime]]
+    """Calibrates and builds if need be, which is slow. Gives the precision and the runtime."""
 
 
 def choose_precision(
@@ -61,12 +62,24 @@ def load(
     device: int,
     budget: float | None = None,
 ) -> Loaded:
+    if isinstance(model, Model):
+        given = {"weights": weights, "names": names, "size": size, "darknet": darknet}
+        if ignored := [option for option, value in given.items() if value is not None]:
+            raise YoloTrtError(
+                f"{' and '.join(ignored)} cannot change a model that is loaded already; give"
+                f" {'them' if len(ignored) > 1 else 'it'} to load_model, or give Detector the cfg"
+            )
     if isinstance(model, Model) or model in list(catalog.BUILT_IN) or not is_archive(model):
         kind = choose_runtime(runtime, device)  # it fails sooner than a download does
-        if not isinstance(model, Model):
-            model = load_model(model, weights, names, size, darknet)
-        chosen = choose_precision(model, precision, calibration, kind.name, device, budget)
-        return Loaded(model, model.spec, chosen.name, open_runtime(kind, model, chosen, device))
+        loaded = (
+            model if isinstance(model, Model) else load_model(model, weights, names, size, darknet)
+        )
+
+        def open_compiled() -> tuple[str, Runtime]:
+            chosen = choose_precision(loaded, precision, calibration, kind.name, device, budget)
+            return chosen.name, open_runtime(kind, loaded, chosen, device)
+
+        return Loaded(loaded, loaded.spec, open_compiled)
 
     built = Built.read(model)
     spec = built.spec
@@ -93,4 +106,4 @@ def load(
             f"{model}: holds a TensorRT engine, which cannot run: {error}"
         ) from error
     built.check_fits(model, kind.target(device))
-    return Loaded(None, spec, built.precision, kind(spec, built.parts, device, None))
+    return Loaded(None, spec, lambda: (built.precision, kind(spec, built.parts, device, None)))

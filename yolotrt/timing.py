@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from yolotrt.detector import Detector
-from yolotrt.streaming import LONG
+from yolotrt.pipeline import LONG
 
 
 def latencies(call: Callable[[Any], object], items: Sequence[Any], count: int) -> NDArray[Any]:
@@ -38,7 +38,7 @@ def throughput(detector: Detector, pictures: Sequence[Any], count: int) -> float
 
 def stages(detector: Detector, pictures: Sequence[Any], count: int) -> dict[str, float]:
     """The median milliseconds of each stage run alone. In a real call they partly overlap."""
-    runtime, postprocess = detector._runtime, detector._postprocess
+    runtime, postprocess = detector.pipeline.runtime, detector.pipeline.postprocess
     logit_threshold = postprocess.logit_threshold(detector.conf)
     staged = [runtime.stage(picture) for picture in pictures]
     candidates = [runtime.run([item], logit_threshold, 1) for item in staged]
@@ -54,5 +54,5 @@ def stages(detector: Detector, pictures: Sequence[Any], count: int) -> dict[str,
 def memory(detector: Detector) -> dict[str, float]:
     """Megabytes in use: this process's on the host, and every process's on the detector's GPU."""
     pages = int(Path("/proc/self/statm").read_text().split()[1])
-    used = {"host": pages * resource.getpagesize(), **detector._runtime.memory()}
+    used = {"host": pages * resource.getpagesize(), **detector.pipeline.runtime.memory()}
     return {name: size / 1e6 for name, size in used.items()}

@@ -21,7 +21,7 @@ from tests.apps.media import (
 )
 from yolotrt import YoloTrtError
 from yolotrt.media import find_sources, progress
-from yolotrt.media.recorded import expected_frames
+from yolotrt.pipeline import expected_frames
 
 
 def scanned(detector, *sources):

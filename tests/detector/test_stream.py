@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import DOG, ROOT, assert_same
 from yolotrt import Detector, YoloTrtError
-from yolotrt.streaming import LONG, Stream
+from yolotrt.pipeline import LONG
 
 
 @pytest.mark.parametrize("count", [0, 1, 5, LONG + 7])
@@ -113,81 +113,3 @@ def test_exit_is_clean_with_a_stream_under_way(residual, runtime):
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=300)
     assert (result.returncode, result.stdout) == (0, "768\n"), result.stderr
     assert "Error" not in result.stderr
-
-
-class Paced:
-    """A runtime whose runs take a while and end together, as a GPU's lanes do."""
-
-    def __init__(self):
-        self.batches = []
-
-    def stage(self, picture, idle):
-        return picture
-
-    def run(self, staged, logit_threshold, batch):
-        self.batches.append(batch)
-        time.sleep(0.004 - time.monotonic() % 0.004)
-        return staged
-
-    def adopt_thread(self):
-        pass
-
-    def widen(self, batch):
-        return 32
-
-    def depth(self, batch):
-        return 4 if batch == 1 else 2
-
-
-@pytest.mark.parametrize(("pause", "widest"), [(0, 32), (0.004, 1)])
-def test_a_generator_gets_wide_batches_only_if_it_outruns_single_ones(pause, widest):
-    def numbers():
-        for number in range(LONG + 40):
-            yield number
-            time.sleep(pause)
-
-    runtime = Paced()
-    assert list(Stream(runtime, 0, list, None).results(numbers())) == list(range(LONG + 40))
-    assert (set(runtime.batches[:LONG]), runtime.batches[-1]) == ({1}, widest)
-
-
-def test_a_generator_that_waits_only_for_its_uploads_gets_them_too():
-    class Uploading(Paced):
-        def stage(self, picture, idle):
-            time.sleep(0.002)  # so the pictures never pile up
-            return picture
-
-    runtime, numbers = Uploading(), (number for number in range(LONG + 40))
-    assert list(Stream(runtime, 0, list, None).results(numbers)) == list(range(LONG + 40))
-    assert runtime.batches[-1] == 32
-
-
-def test_a_generator_that_is_slow_only_at_first_gets_them_too():
-    def numbers():
-        for number in range(4 * LONG + 40):
-            yield number
-            time.sleep(0.004 * (number <= LONG))
-
-    runtime = Paced()
-    assert len(list(Stream(runtime, 0, list, None).results(numbers()))) == 4 * LONG + 40
-    assert (set(runtime.batches[: 2 * LONG]), runtime.batches[-1]) == ({1}, 32)
-
-
-@pytest.mark.parametrize("unstated", [0, 3])
-def test_the_stated_last_picture_does_not_wait_for_the_source_to_end(unstated, monkeypatch):
-    monkeypatch.setattr("yolotrt.streaming._PATIENCE", 600)
-    seen = threading.Event()
-
-    class Video:
-        def __length_hint__(self):
-            return 40
-
-        def __iter__(self):
-            yield from range(40)
-            assert seen.wait(30)
-            yield from range(40, 40 + unstated)
-
-    results = Stream(Paced(), 0, list, 32).results(Video())
-    assert list(itertools.islice(results, 40)) == list(range(40))
-    seen.set()
-    assert list(results) == list(range(40, 40 + unstated))

@@ -18,7 +18,7 @@ ORDER = [
     {"export"},
     {"runtimes"},
     {"media"},
-    {"streaming", "pipeline"},
+    {"pipeline"},
     {"quantization"},
     {"loading"},
     {"detector"},

@@ -16,7 +16,8 @@ from yolotrt.regression.seeded import write_weights
 from yolotrt.runtimes import cache
 from yolotrt.runtimes.built import Built
 from yolotrt.runtimes.gpu import kernels, machine
-from yolotrt.runtimes.gpu.preprocessing import Opening
+from yolotrt.runtimes.gpu.compiler import machine_code
+from yolotrt.runtimes.gpu.preprocessing import Preprocessing
 from yolotrt.runtimes.gpu.tensorrt import build, build_process, planning, versions
 
 pytestmark = pytest.mark.skipif(
@@ -44,12 +45,12 @@ def test_engines_and_their_kernels_build(name, precision, tmp_path):
     heads = [binding(name, np.float32) for name in details["outputs"]]
     text = kernels.source(
         model.spec,
-        Opening(*details["opening"]),
-        kernels.Closing(*details["closing"]),
+        Preprocessing(*details["preprocessing"]),
+        kernels.Postprocessing(*details["postprocessing"]),
         binding(details["input"], dtype),
         heads,
     )
-    assert kernels.machine_code(text, (8, 6)).startswith(b"\x7fELF")
+    assert machine_code(text, (8, 6)).startswith(b"\x7fELF")
 
 
 def test_int8_is_not_asked_of_an_engine_whose_int8_layers_our_kernels_run(tmp_path):

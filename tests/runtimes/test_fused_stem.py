@@ -12,7 +12,8 @@ from yolotrt.darknet.network import read_cfg
 from yolotrt.regression.seeded import write_weights
 from yolotrt.runtimes import trace
 from yolotrt.runtimes.gpu import kernels, machine
-from yolotrt.runtimes.gpu.tensorrt.fused_stem import CAPABILITY, front, front_end
+from yolotrt.runtimes.gpu.compiler import machine_code
+from yolotrt.runtimes.gpu.tensorrt.fused_stem import CAPABILITY, fused_stem, fused_stem_end
 
 CFG = """
 [net]
@@ -44,7 +45,7 @@ def cfg_file(folder, old="", new="", activation="leaky", channels=3):
 
 
 def test_the_built_in_models():
-    ends = {name: front_end(read_cfg(entry.cfg), set()) for name, entry in BUILT_IN.items()}
+    ends = {name: fused_stem_end(read_cfg(entry.cfg), set()) for name, entry in BUILT_IN.items()}
     assert ends == {
         "yolov3": 11,
         "yolov3-spp": 11,
@@ -73,12 +74,12 @@ def test_the_built_in_models():
     ],
 )
 def test_only_what_the_kernels_compute_is_given_to_them(old, new, end, tmp_path):
-    assert front_end(read_cfg(cfg_file(tmp_path, old, new)), set()) == end
+    assert fused_stem_end(read_cfg(cfg_file(tmp_path, old, new)), set()) == end
 
 
 @pytest.mark.parametrize(("unfit", "end"), [({0}, None), ({3}, 1), ({5}, 4), ({11}, 8), ({12}, 11)])
 def test_layers_that_overflow_fp16_are_left_to_the_engine(unfit, end, tmp_path):
-    assert front_end(read_cfg(cfg_file(tmp_path)), unfit) == end
+    assert fused_stem_end(read_cfg(cfg_file(tmp_path)), unfit) == end
 
 
 def outputs(model, last, step, batches):
@@ -88,17 +89,17 @@ def outputs(model, last, step, batches):
 
     spec, driver, shape = model.spec, cuda.driver, model.network.shape(last)
     vector = 32 if step else shape.channels
-    opening, weights = front(model.network, model.parameters, last, step)
+    preprocessing, weights = fused_stem(model.network, model.parameters, last, step)
     form = kernels.Binding("", np.dtype(np.int8 if step else np.float16), (2, *shape), True)
-    code = kernels.machine_code(
-        kernels.source(spec, opening, kernels.Closing(), form, [form]),
+    code = machine_code(
+        kernels.source(spec, preprocessing, kernels.Postprocessing(), form, [form]),
         machine.find_gpus()[0].capability,
     )
     with closing(cuda.Context(0)) as context, context:
         stream, slots = cuda.new_stream(context), [upload.Slot(context) for _ in range(2)]
         settings, output = (cuda.DeviceMemory(context, size) for size in (48, form.nbytes))
         calls = launching.Calls(launching.Kernels(context, code, weights), stream, 2, settings)
-        calls.opening(opening, output)
+        calls.preprocessing(preprocessing, output)
         for pictures in batches:
             for picture, slot in zip(pictures, slots, strict=True):
                 upload.Uploader(spec).send(picture, slot, stream)

@@ -8,7 +8,7 @@ from yolotrt.darknet.model import load_model
 from yolotrt.darknet.network import read_cfg
 from yolotrt.regression.seeded import write_weights
 from yolotrt.runtimes.gpu.tensorrt import planning
-from yolotrt.runtimes.gpu.tensorrt.sparse_head import project
+from yolotrt.runtimes.gpu.tensorrt.sparse_head import sparse_head
 
 HEAD = """
 [convolutional] filters=16 size=3 pad=1 activation={}
@@ -39,10 +39,10 @@ def test_only_what_the_kernels_compute_is_given_to_them(old, new, start, outputs
     cfg.write_text(CFG.replace(old, new).replace(" # second", "").replace(" ", "\n"))
     write_weights(read_cfg(cfg), cfg.with_suffix(".weights"), 0, "alexeyab")
     model = load_model(cfg)
-    projection = project(model.network, model.parameters, start)
-    assert (projection and projection.outputs) == outputs
-    if projection:
-        assert projection.network.layers[1].activation == "linear"
+    sparse = sparse_head(model.network, model.parameters, start)
+    assert (sparse and sparse.outputs) == outputs
+    if sparse:
+        assert sparse.network.layers[1].activation == "linear"
         assert model.network.layers[1].activation == "mish"
 
 

@@ -23,9 +23,9 @@ from yolotrt.cli.outputs.formats import Format, JsonLines, Text
 from yolotrt.cli.outputs.labels import Labels
 from yolotrt.cli.outputs.naming import Inputs
 from yolotrt.cli.outputs.printing import Write, printing
+from yolotrt.detector import Results
 from yolotrt.errors import YoloTrtError
-from yolotrt.media import Source, find_sources, scan
-from yolotrt.media.scanning import Results
+from yolotrt.media import Source, find_sources
 from yolotrt.media.source import OnError
 from yolotrt.text import printable
 
@@ -162,13 +162,13 @@ def _results(args: argparse.Namespace, sources: list[Source], report: OnError) -
     with ExitStack() as stack:
         if args.ray is None:
             detector = stack.enter_context(options.detector_from(args))
-            results = scan(
-                detector,
+            results = detector.scan(
                 sources,
                 on_error=report,
                 reconnect=args.reconnect,
                 progress=True,
                 images=args.save is not None,
+                max_frames=args.max_frames,
             )
         else:
             from yolotrt import distributed

@@ -13,7 +13,7 @@ from yolotrt import __version__
 from yolotrt.darknet.catalog import BUILT_IN, find_weights
 from yolotrt.errors import YoloTrtError
 from yolotrt.runtimes import cache
-from yolotrt.runtimes.gpu import kernels, machine
+from yolotrt.runtimes.gpu import compiler, machine
 from yolotrt.runtimes.gpu.tensorrt import versions
 
 
@@ -47,7 +47,7 @@ def run(args: Namespace) -> int:
     for number, gpu in enumerate(gpus):
         print(f"{f'GPU {number}:':14}{gpu}, {gpu.memory / 2**30:.0f} GiB")
     if gpus:
-        fine &= _report("TensorRT", versions.version) & _report("NVRTC", kernels.compiler_version)
+        fine &= _report("TensorRT", versions.version) & _report("NVRTC", compiler.compiler_version)
         fine &= not reason
     else:
         _report("GPU", lambda: "none")

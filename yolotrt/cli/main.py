@@ -14,6 +14,8 @@ from yolotrt.errors import YoloTrtError
 
 COMMANDS = {
     "detect": "find objects in pictures, folders, videos and streams",
+    "serve": "answer HTTP requests with detections",
+    "detector": "Darknet's own command line: test, demo, map and valid",
     "export": "write the model as an ONNX file",
     "build": "build the engine ahead of use, or into a file that detects by itself",
     "download": "fetch the weights of built-in models",

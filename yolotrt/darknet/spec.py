@@ -44,6 +44,8 @@ class Spec:
     nms_beta: float | None
     """The exponent of the centre-distance term that NMS takes off the IoU, if it takes one."""
     names: tuple[str, ...]
+    resize: Literal["darknet", "opencv"] = "darknet"
+    """Darknet's own float resize, or OpenCV's 8-bit bilinear one."""
 
     def __str__(self) -> str:
         return f"{self.name} {self.width}x{self.height}, darknet {self.darknet}"

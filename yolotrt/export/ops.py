@@ -143,7 +143,7 @@ class OnnxOps:
             given,
             mode="nearest",
             coordinate_transformation_mode="asymmetric",
-            nearest_mode="logit_threshold",
+            nearest_mode="floor",
         )
 
     def pad(self, x: Tensor, after: Pair) -> Tensor:

@@ -1,7 +1,6 @@
 """Files, folders, globs, lists, pipes, videos, cameras and streams, as frames to detect on."""
 
 from yolotrt.media.listing import find_sources, list_pictures
-from yolotrt.media.scanning import scan
-from yolotrt.media.source import Frame, Source
+from yolotrt.media.source import Frame, Reading, Source
 
-__all__ = ["Frame", "Source", "find_sources", "list_pictures", "scan"]
+__all__ = ["Frame", "Reading", "Source", "find_sources", "list_pictures"]

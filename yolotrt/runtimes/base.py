@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from yolotrt.darknet.model import Model
 from yolotrt.darknet.ops import Array
@@ -27,8 +27,25 @@ class Trace(NamedTuple):
     runtime: str
 
 
+class NetworkInput(NamedTuple):
+    """A float32 (C, H, W) tensor, which a runtime takes as it is, in place of a picture."""
+
+    tensor: Array
+
+
+class Staged(Protocol):
+    """A picture that is ready for `Runtime.run`."""
+
+    @property
+    def nbytes(self) -> int: ...
+
+
+class RuntimeFailure(YoloTrtError):
+    """The runtime cannot go on, as when the GPU's memory runs out. No picture is to blame."""
+
+
 def closed_error() -> YoloTrtError:
-    return YoloTrtError("the Detector is closed; make a new one")
+    return RuntimeFailure("the Detector is closed; make a new one")
 
 
 class Runtime(ABC):
@@ -37,6 +54,9 @@ class Runtime(ABC):
     name: ClassVar[str]
     stage_names: ClassVar[tuple[str, str]]
     """What `stage` and `run` spend their time on."""
+    spec: Spec
+    gpu: int | None = None
+    """The number of the GPU that it runs on."""
 
     @staticmethod
     @abstractmethod
@@ -57,12 +77,12 @@ class Runtime(ABC):
         """`parts` include those for a batch of 1."""
 
     @abstractmethod
-    def stage(self, picture: Any, idle: bool = False) -> Any:
-        """Decode and copy a picture to where `run` needs it, on all cores if they are `idle`."""
+    def stage(self, picture: Any) -> Staged:
+        """Decode a picture, and copy it to where `run` needs it."""
 
     @abstractmethod
     def run(self, staged: Sequence[Any], logit_threshold: float, batch: int) -> Candidates:
-        """Run at most `batch` staged pictures, `batch` being 1 or a result of `widen`."""
+        """Run at most `batch` staged pictures, `batch` being 1 or a result of `prepare`."""
 
     def run_one(self, picture: Any, logit_threshold: float) -> Candidates:
         return self.run([self.stage(picture)], logit_threshold, 1)
@@ -70,8 +90,12 @@ class Runtime(ABC):
     def adopt_thread(self) -> None:  # noqa: B027
         """Take note that the calling thread works for this runtime alone."""
 
-    def widen(self, batch: int | None) -> int:
-        """Get ready for batches of this size, or of the fastest. Gives the size to use."""
+    def widest_batch(self) -> int:
+        """The batch size for long jobs. It depends on the model and the hardware alone."""
+        return 1
+
+    def prepare(self, batch: int) -> int:
+        """Get ready for batches of this size. Gives the size to use, which is 1 on the CPU."""
         return 1
 
     def depth(self, batch: int) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnxruntime
@@ -14,7 +14,7 @@ from yolotrt.darknet.ops import Array
 from yolotrt.darknet.precision import Precision
 from yolotrt.darknet.spec import Spec
 from yolotrt.errors import YoloTrtError
-from yolotrt.runtimes.base import Compiler, Parts, Runtime, Trace, closed_error
+from yolotrt.runtimes.base import Compiler, NetworkInput, Parts, Runtime, Trace, closed_error
 from yolotrt.vision.letterbox import network_input
 from yolotrt.vision.pictures import read_picture
 from yolotrt.vision.postprocess import Candidates, find_candidates
@@ -57,6 +57,15 @@ def _export(model: Model, precision: Precision, outputs: Sequence[int] | None = 
     return bytes(graph.SerializeToString())
 
 
+class _Staged(NamedTuple):
+    tensor: Array
+    size: tuple[int, int]
+
+    @property
+    def nbytes(self) -> int:
+        return self.tensor.nbytes
+
+
 class CpuRuntime(Runtime):
     name = "cpu"
     stage_names = ("letterbox", "network")
@@ -77,21 +86,23 @@ class CpuRuntime(Runtime):
         return Trace(tensor, {i: np.asarray(x, np.float32) for i, x in enumerate(outputs)}, "cpu")
 
     def __init__(self, spec: Spec, parts: Parts, device: int, more: Compiler | None) -> None:
-        self._spec = spec
+        self.spec = spec
         self._session: Session | None = Session(parts[_GRAPH])
 
-    def stage(self, picture: Any, idle: bool = False) -> tuple[Array, tuple[int, int]]:
+    def stage(self, picture: Any) -> _Staged:
+        if isinstance(picture, NetworkInput):
+            return _Staged(picture.tensor, (self.spec.width, self.spec.height))
         if hasattr(picture, "__cuda_array_interface__"):
             raise YoloTrtError("a picture on the GPU needs runtime='tensorrt', and this is 'cpu'")
-        pixels = read_picture(picture, grey=self._spec.channels == 1)
-        return network_input(pixels, self._spec), (pixels.shape[1], pixels.shape[0])
+        pixels = read_picture(picture, grey=self.spec.channels == 1)
+        return _Staged(network_input(pixels, self.spec), (pixels.shape[1], pixels.shape[0]))
 
     def run(self, staged: Sequence[Any], logit_threshold: float, batch: int) -> Candidates:
         ((tensor, size),) = staged
         session = self._session
         if session is None:
             raise closed_error()
-        return find_candidates(self._spec, session(tensor), size, logit_threshold)
+        return find_candidates(self.spec, session(tensor), size, logit_threshold)
 
     def close(self) -> None:
         self._session = None

@@ -62,6 +62,19 @@ def taps(source: int, target: int, *, vertical: bool) -> NDArray[np.void]:
     return table
 
 
+def resize_table(spec: Spec, width: int, height: int) -> NDArray[np.void]:
+    """A `TAP` for each column of the network input, then for each row. `first` is -1 in a margin.
+
+    For OpenCV's resize, `near` and `far` are its whole-number weights, which sum to 2048.
+    """
+    place = placement(spec, width, height)
+    table = np.zeros(spec.width + spec.height, TAP)
+    table["first"] = -1
+    table[place.left :][: place.width] = taps(width, place.width, vertical=False)
+    table[spec.width + place.top :][: place.height] = taps(height, place.height, vertical=True)
+    return table
+
+
 @lru_cache(1024)
 def rows_read(source: int, target: int) -> tuple[NDArray[np.intp], NDArray[np.void]]:
     """The source rows that the resize reads, and the vertical taps counted among those alone."""

@@ -16,12 +16,13 @@ from numpy.typing import NDArray
 
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import PathLike, reading
+from yolotrt.vision.video_picture import VideoPicture
 
 if TYPE_CHECKING:
     from PIL.ImageFile import ImageFile
 
 Pixels: TypeAlias = NDArray[np.uint8]
-Picture: TypeAlias = PathLike | bytes | bytearray | memoryview | Pixels
+Picture: TypeAlias = PathLike | bytes | bytearray | memoryview | Pixels | VideoPicture
 
 ENCODED_TYPES = (str, os.PathLike, bytes)
 """The pictures that need decoding, and that cannot change meanwhile."""
@@ -39,11 +40,14 @@ _UINT8 = np.dtype(np.uint8)
 _DAMAGED = "is cut short or damaged; copy or save the picture again"
 
 
-def read_picture(picture: Picture, *, grey: bool = False) -> Pixels:
+def read_picture(picture: Picture, *, grey: bool = False, name: str = "") -> Pixels:
     """BGR pixels, (H, W, 3), or (H, W) for a grey array. An array is not copied.
 
     With `grey` the result is always (H, W), as OpenCV decodes or converts to one channel.
+    Errors call the picture `name`, if that is given.
     """
+    if isinstance(picture, VideoPicture):
+        picture = picture.bgr()
     if isinstance(picture, np.ndarray):
         shape = picture.shape
         check_layout(shape, picture.dtype)
@@ -52,9 +56,9 @@ def read_picture(picture: Picture, *, grey: bool = False) -> Pixels:
         pixels = picture if shape[2] == 3 else picture[:, :, :3]
         return cast(Pixels, cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)) if grey else pixels
     if isinstance(picture, (str, os.PathLike)):
-        return _decode(_file_bytes(picture), picture, grey)
+        return _decode(_file_bytes(picture), name or picture, grey)
     if isinstance(picture, (bytes, bytearray, memoryview)):
-        return _decode(bytes(picture), ENCODED, grey)
+        return _decode(bytes(picture), name or ENCODED, grey)
     if picture is None:
         raise YoloTrtError(
             "the picture is None, which OpenCV gives for a file it cannot read; pass the path"

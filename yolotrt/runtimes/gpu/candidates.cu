@@ -1,5 +1,5 @@
 // Finds the rows whose objectness passes or is not finite, and writes them to the host. With
-// PROJECT the engine stops short of each head's convolution, which is applied only to those rows.
+// SPARSE_HEAD the engine stops short of each head's convolution, which is applied only to those rows.
 
 struct Head {
     int first_row, first_block, anchors, cells, channels, is_half, channels_last;
@@ -33,7 +33,7 @@ extern "C" __global__ void __launch_bounds__(256)
     for (int later = 1; later < HEADS; ++later) h += blockIdx.x >= HEAD[later].first_block;
     const Head& head = HEAD[h];
     const int first = (blockIdx.x - head.first_block) * CELLS;
-#if PROJECT
+#if SPARSE_HEAD
     __shared__ float shares[SHARES][ANCHORS][CELLS];
     weights += head.weights;
     const int mine = head.channels_last ? threadIdx.x / SHARES : threadIdx.x % CELLS;
@@ -83,13 +83,13 @@ extern "C" __global__ void __launch_bounds__(256)
         const int cell = first + i % CELLS, anchor = i / CELLS;
         const int filter = anchor * ROW_LENGTH + OBJECTNESS;
         if (cell >= head.cells) break;
-#if PROJECT
+#if SPARSE_HEAD
         float objectness = __ldg(weights + head.anchors * ROW_LENGTH * head.channels + filter);
         for (int share = 0; share < SHARES; ++share) objectness += shares[share][anchor][i % CELLS];
 #else
         const float objectness = feature(settings, h, blockIdx.y, cell, filter);
 #endif
-        if (objectness > settings->floor || !isfinite(objectness))
+        if (objectness > settings->logit_threshold || !isfinite(objectness))
             passed->numbers[atomicAdd(&passed->count, 1)] =
                 blockIdx.y * ROWS + head.first_row + cell * head.anchors + anchor;
     }
@@ -98,7 +98,7 @@ extern "C" __global__ void __launch_bounds__(256)
 // A block takes 16 entries of a row at a time. The count includes rows beyond the capacity, so that
 // the host can make room.
 extern "C" __global__ void __launch_bounds__(256)
-    pick(const Settings* settings, const float* weights, Passed* passed) {
+    gather(const Settings* settings, const float* weights, Passed* passed) {
     constexpr int PIECES = (ROW_LENGTH + 15) / 16;
     const unsigned count = *(volatile unsigned*)&passed->count;
     const long long pieces = count <= settings->capacity ? (long long)count * PIECES : 0;
@@ -110,7 +110,7 @@ extern "C" __global__ void __launch_bounds__(256)
         const int row = number % ROWS - head.first_row, cell = row / head.anchors;
         const int first = piece % PIECES * 16, length = min(ROW_LENGTH - first, 16);
         const int filters = row % head.anchors * ROW_LENGTH + first;
-#if PROJECT
+#if SPARSE_HEAD
         alignas(16) __shared__ float features[DEPTH];
         __shared__ float entries[16];
         const int lane = threadIdx.x % 16;
@@ -130,9 +130,9 @@ extern "C" __global__ void __launch_bounds__(256)
         __syncthreads();
 #endif
         if (threadIdx.x >= length) continue;
-        unsigned* to = settings->picks + 1 + piece / PIECES * (1 + ROW_LENGTH);
+        unsigned* to = settings->candidates + 1 + piece / PIECES * (1 + ROW_LENGTH);
         if (first + threadIdx.x == 0) *to = number;
-#if PROJECT
+#if SPARSE_HEAD
         const float entry = entries[threadIdx.x];
 #else
         const float entry = feature(settings, h, number / ROWS, cell, filters + threadIdx.x);
@@ -144,7 +144,7 @@ extern "C" __global__ void __launch_bounds__(256)
     __syncthreads();
     if (threadIdx.x > 0 || blockIdx.x >= busy) return;
     if (atomicInc(&passed->finished, busy - 1) == busy - 1) {
-        *settings->picks = count;
+        *settings->candidates = count;
         passed->count = 0;
     }
 }

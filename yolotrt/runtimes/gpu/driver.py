@@ -1,25 +1,20 @@
-"""The CUDA driver: errors, the context, and the resources that live in it."""
+"""The CUDA driver: errors, the context, streams and graphs."""
 
 from __future__ import annotations
 
-import ctypes
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, Generic, TypeVar
+from functools import cache
+from typing import Any
 
-import numpy as np
 from cuda.bindings import driver
 
-from yolotrt.errors import YoloTrtError
-from yolotrt.runtimes.base import closed_error
-
-T = TypeVar("T")
+from yolotrt.runtimes.base import RuntimeFailure, closed_error
 
 
-class OutOfGpuMemoryError(YoloTrtError):
+class OutOfGpuMemoryError(RuntimeFailure):
     def __init__(self) -> None:
         super().__init__("out of GPU memory; free some, lower --batch or --size, or use fp16")
 
@@ -30,7 +25,7 @@ def check(reply: tuple[Any, ...]) -> Any:
     if status:
         if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
             raise OutOfGpuMemoryError
-        raise YoloTrtError(f"the GPU reported {status.name}; `yolotrt doctor` shows the setup")
+        raise RuntimeFailure(f"the GPU reported {status.name}; `yolotrt doctor` shows the setup")
     return reply[-1]
 
 
@@ -69,12 +64,12 @@ class Context:
 
     def adopt_thread(self) -> None:
         """Stay current in this thread, one of ours. Each driver call costs a turn at the GIL."""
-        with suppress(YoloTrtError), self:
+        with suppress(RuntimeFailure), self:
             driver.cuCtxPushCurrent(self._handle)
         self._thread.adopted = True
 
     def own(self, free: Callable[[], object]) -> None:
-        """Call `free` on closing, newest first."""
+        """Call `free` on postprocessing, newest first."""
         self._owned.append((threading.get_ident(), free))
 
     @contextmanager
@@ -112,55 +107,24 @@ def new_stream(context: Context) -> Any:
     return stream
 
 
-class DeviceMemory:
-    """Grows on demand, losing its contents."""
-
-    def __init__(self, context: Context, size: int = 0) -> None:
-        self.address = self.size = 0
-        context.own(self._free)
-        self.reserve(size)
-
-    def reserve(self, size: int) -> None:
-        if size > self.size:
-            size = max(size, self.size * 3 // 2)
-            self._free()
-            self.address, self.size = self._allocate(size), size
-
-    def _allocate(self, size: int) -> int:
-        return int(check(driver.cuMemAlloc(size)))
-
-    def _release(self) -> None:
-        driver.cuMemFree(self.address)
-
-    def _free(self) -> None:
-        if self.address:
-            self._release()
-        self.address = self.size = 0
+def capture(context: Context, stream: Any, work: Callable[[], None]) -> Any:
+    """What `work` enqueues on the stream, as a CUDA graph that is ready to launch."""
+    mode = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+    check(driver.cuStreamBeginCapture(stream, mode))
+    try:
+        work()
+    finally:
+        ended = driver.cuStreamEndCapture(stream)
+    graph = check(ended)
+    try:
+        executable = check(driver.cuGraphInstantiate(graph, 0))
+    finally:
+        driver.cuGraphDestroy(graph)
+    context.own(lambda: driver.cuGraphExecDestroy(executable))
+    return executable
 
 
-class HostMemory(DeviceMemory):
-    """Pinned, and at the same address for kernels."""
-
-    def _allocate(self, size: int) -> int:
-        address = int(check(driver.cuMemHostAlloc(size, driver.CU_MEMHOSTALLOC_DEVICEMAP)))
-        self.bytes = np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(address))
-        return address
-
-    def _release(self) -> None:
-        driver.cuMemFreeHost(self.address)
-
-
-class Pool(Generic[T]):
-    """Lends things to one thread at a time, and makes another whenever all are out."""
-
-    def __init__(self, make: Callable[[], T]) -> None:
-        self._make = make
-        self._idle: deque[T] = deque()
-        self.give = self._idle.append
-
-    def take(self) -> T:
-        try:
-            return self._idle.pop()
-        except IndexError:
-            pass
-        return self._make()
+@cache
+def primary_context(device: int) -> Context:
+    """One that is never closed, for decoded frames, which may outlive their detector."""
+    return Context(device)

@@ -1,8 +1,7 @@
-"""Compiles the kernels around one engine."""
+"""The CUDA source of the preprocessing and postprocessing kernels around one engine."""
 
 from __future__ import annotations
 
-import hashlib
 import math
 from collections.abc import Sequence
 from importlib import resources
@@ -11,10 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from yolotrt.darknet.spec import Spec
-from yolotrt.errors import YoloTrtError
-from yolotrt.runtimes import cache
-from yolotrt.runtimes.gpu.machine import install_command
-from yolotrt.runtimes.gpu.preprocessing import Opening, macros
+from yolotrt.runtimes.gpu.preprocessing import Preprocessing, macros
 from yolotrt.vision.letterbox import FILL
 
 DETAILS = "engine.json"
@@ -22,6 +18,10 @@ WEIGHTS = "kernels.weights"
 """The parts that go with an engine's plans."""
 
 _C_TYPES = {"float32": "float", "float16": "half", "int8": "signed char"}
+
+
+def plan_name(batch: int) -> str:
+    return f"{batch}.plan"
 
 
 class Binding(NamedTuple):
@@ -38,7 +38,7 @@ class Binding(NamedTuple):
         return math.prod(self.shape) * self.dtype.itemsize
 
 
-class Closing(NamedTuple):
+class Postprocessing(NamedTuple):
     """What the kernels after the engine have left to compute."""
 
     activation: str = "x"
@@ -56,10 +56,14 @@ def screening_blocks(spec: Spec, batch: int) -> list[int]:
 
 
 def source(
-    spec: Spec, opening: Opening, closing: Closing, input: Binding, heads: Sequence[Binding]
+    spec: Spec,
+    preprocessing: Preprocessing,
+    postprocessing: Postprocessing,
+    input: Binding,
+    heads: Sequence[Binding],
 ) -> str:
     table, first_row, first_block = [], 0, 0
-    starts = closing.weights or [0] * len(heads)
+    starts = postprocessing.weights or [0] * len(heads)
     for head, binding, blocks, start in zip(
         spec.heads, heads, screening_blocks(spec, input.shape[0]), starts, strict=True
     ):
@@ -72,6 +76,7 @@ def source(
         HEIGHT=spec.height,
         CHANNELS=spec.channels,
         FILL=FILL,
+        OPENCV_RESIZE=spec.resize == "opencv",
         BATCH=input.shape[0],
         CHANNELS_LAST=input.channels_last,
         HEADS=len(table),
@@ -80,7 +85,7 @@ def source(
         ROW_LENGTH=spec.row_length,
         OBJECTNESS=spec.objectness,
         SCREENED_CELLS=_screened_cells(input.shape[0]),
-        PROJECT=bool(closing.weights),
+        SPARSE_HEAD=bool(postprocessing.weights),
         ANCHORS=max(len(head.anchors) for head in spec.heads),
         DEPTH=max(binding.shape[1] for binding in heads),
     )
@@ -88,52 +93,13 @@ def source(
     return "\n".join(
         [
             *constants,
-            f"#define HEAD_ACTIVATION {closing.activation}",
+            f"#define HEAD_ACTIVATION {postprocessing.activation}",
             "typedef unsigned short half;",
             f"typedef {_C_TYPES[input.dtype.name]} Value;",
-            opening.definitions,
+            preprocessing.definitions,
             *(
                 files.joinpath(n).read_text("utf-8")
-                for n in ("common.cu", opening.file, "candidates.cu")
+                for n in ("common.cu", preprocessing.file, "candidates.cu")
             ),
         ]
     )
-
-
-def machine_code(text: str, capability: tuple[int, int]) -> bytes:
-    architecture = "sm_{}{}".format(*capability)
-    digest = hashlib.sha256(text.encode()).hexdigest()
-    key = {"kind": "kernels", "source": digest, "architecture": architecture}
-    label = f"kernels for {architecture}"
-    return cache.cached(key, label, lambda: {"cubin": _compile(text, architecture)})["cubin"]
-
-
-def _nvrtc() -> Any:
-    try:
-        from cuda.bindings import nvrtc
-
-        nvrtc.nvrtcVersion()
-    except (ImportError, RuntimeError) as error:
-        raise YoloTrtError(f"NVRTC is not installed; run: {install_command()}") from error
-    return nvrtc
-
-
-def compiler_version() -> str:
-    return "{1}.{2}".format(*_nvrtc().nvrtcVersion())
-
-
-def _compile(text: str, architecture: str) -> bytes:
-    nvrtc = _nvrtc()
-    _, program = nvrtc.nvrtcCreateProgram(text.encode(), b"kernels.cu", 0, [], [])
-    try:
-        options = [f"--gpu-architecture={architecture}".encode(), b"--std=c++17"]
-        (failed,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
-        kind = "ProgramLog" if int(failed) else "CUBIN"
-        result = bytearray(getattr(nvrtc, f"nvrtcGet{kind}Size")(program)[1])
-        getattr(nvrtc, f"nvrtcGet{kind}")(program, result)
-    finally:
-        nvrtc.nvrtcDestroyProgram(program)
-    if int(failed):
-        reason = " ".join(result.decode(errors="replace").rstrip("\0").split())
-        raise YoloTrtError(f"NVRTC cannot compile for {architecture}: {reason}")
-    return bytes(result)

@@ -10,11 +10,12 @@ import numpy as np
 from cuda.bindings import driver
 
 from yolotrt.darknet.spec import Spec
-from yolotrt.runtimes.gpu.driver import Context, DeviceMemory, check, new_stream
+from yolotrt.runtimes.gpu.driver import Context, check, new_stream
 from yolotrt.runtimes.gpu.kernels import screening_blocks
-from yolotrt.runtimes.gpu.preprocessing import Launch, Opening
+from yolotrt.runtimes.gpu.memory import DeviceMemory, constant_memory
+from yolotrt.runtimes.gpu.preprocessing import Launch, Preprocessing
 
-_PICKERS = 1024
+GATHERING_BLOCKS = 1024
 
 
 class Kernels:
@@ -22,15 +23,11 @@ class Kernels:
         self.context = context
         self.module = module = check(driver.cuModuleLoadData(machine_code))
         context.own(lambda: driver.cuModuleUnload(module))
-        self.weights = DeviceMemory(context, len(weights))
-        if weights:
-            stream = new_stream(context)
-            check(driver.cuMemcpyHtoDAsync(self.weights.address, weights, len(weights), stream))
-            check(driver.cuStreamSynchronize(stream))
+        self.weights = constant_memory(context, weights, new_stream(context))
 
 
 class Call:
-    """A kernel with its grid and stream. Its `arguments`, of 64 bits each, may be changed."""
+    """A kernel with its grid and stream. Its arguments are of 64 bits each."""
 
     def __init__(
         self, kernels: Kernels, launch: Launch, depth: int, stream: Any, arguments: Sequence[int]
@@ -38,8 +35,10 @@ class Call:
         kernel = check(driver.cuModuleGetFunction(kernels.module, launch.kernel.encode()))
         limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         check(driver.cuFuncSetAttribute(kernel, limit, launch.shared))
-        self.arguments = np.array(arguments, np.uint64)
-        self._pointers = self.arguments.ctypes.data + 8 * np.arange(len(arguments), dtype=np.uint64)
+        self._arguments = np.array(arguments, np.uint64)
+        self._pointers = self._arguments.ctypes.data + 8 * np.arange(
+            len(arguments), dtype=np.uint64
+        )
         grid = (*launch.blocks, depth, *launch.threads, 1, launch.shared)
         self._launch = (kernel, *grid, stream, self._pointers.ctypes.data, 0)
 
@@ -54,9 +53,9 @@ class Calls:
         self._kernels, self._stream, self._batch, self._settings = kernels, stream, batch, settings
         self._calls: list[Call] = []
 
-    def opening(self, opening: Opening, output: DeviceMemory) -> Calls:
+    def preprocessing(self, preprocessing: Preprocessing, output: int) -> Calls:
         """From the pictures to the engine's input."""
-        launches = [Launch(*fields) for fields in opening.launches]
+        launches = [Launch(*fields) for fields in preprocessing.launches]
         between = [self._zeros(launch.size * self._batch) for launch in launches[:-1]]
         source = output  # the first reads the pictures instead
         for launch, target in zip(launches, [*between, output], strict=True):
@@ -65,24 +64,23 @@ class Calls:
             source = target
         return self
 
-    def closing(self, spec: Spec) -> Calls:
+    def postprocessing(self, spec: Spec) -> Calls:
         """From the engine's outputs to the rows that pass."""
         passed = self._zeros(8 + 4 * self._batch * spec.rows)
         blocks = sum(screening_blocks(spec, self._batch))
         self._add(Launch("screen", (blocks, self._batch), (256, 1)), 1, passed)
-        self._add(Launch("pick", (_PICKERS, 1), (256, 1)), 1, passed)
+        self._add(Launch("gather", (GATHERING_BLOCKS, 1), (256, 1)), 1, passed)
         return self
 
     def enqueue(self) -> None:
         for call in self._calls:
             call()
 
-    def _zeros(self, size: int) -> DeviceMemory:
+    def _zeros(self, size: int) -> int:
         memory = DeviceMemory(self._kernels.context, size)
-        check(driver.cuMemsetD8Async(memory.address, 0, size, self._stream))
-        return memory
+        memory.clear(self._stream)
+        return memory.address
 
-    def _add(self, launch: Launch, depth: int, *arguments: DeviceMemory) -> None:
-        memories = (self._settings, self._kernels.weights, *arguments)
-        values = [memory.address for memory in memories]
+    def _add(self, launch: Launch, depth: int, *addresses: int) -> None:
+        values = [self._settings.address, self._kernels.weights.address, *addresses]
         self._calls.append(Call(self._kernels, launch, depth, self._stream, values))

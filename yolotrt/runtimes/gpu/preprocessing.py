@@ -32,7 +32,7 @@ class Launch(NamedTuple):
     """Bytes of output for a picture, if another of these kernels reads it."""
 
 
-class Opening(NamedTuple):
+class Preprocessing(NamedTuple):
     file: str
     definitions: str
     """The CUDA text that goes before the file's."""

@@ -12,7 +12,7 @@ from yolotrt.darknet.layers import INPUT, Convolutional, Parameters
 from yolotrt.darknet.network import Network
 from yolotrt.runtimes.gpu.preprocessing import (
     Launch,
-    Opening,
+    Preprocessing,
     expression,
     is_plain,
     literal,
@@ -32,7 +32,7 @@ def has_stem(network: Network) -> bool:
     )
 
 
-def stem(network: Network, parameters: Parameters, last: int, scale: float | None) -> Opening:
+def stem(network: Network, parameters: Parameters, last: int, scale: float | None) -> Preprocessing:
     """Up to layer 0, or the letterbox alone if `last` is the input. `scale` is that of INT8."""
     filters, height, width = network.shape(last)
     kernel, bias = np.eye(filters, dtype=np.float32), np.zeros(filters, np.float32)
@@ -50,4 +50,4 @@ def stem(network: Network, parameters: Parameters, last: int, scale: float | Non
         f"__device__ constexpr float BIAS[] = {literal(bias.tolist())};",
     ]
     launch = Launch("stem", (-(-width // 32), -(-height // 8)), (32, 8))
-    return Opening("stem.cu", "\n".join(lines), [launch])
+    return Preprocessing("stem.cu", "\n".join(lines), [launch])

@@ -1,45 +1,120 @@
-"""Puts a uint8 picture on the GPU, behind the tables that tell the kernel how to resize it."""
+"""Puts a picture on the GPU as it lies in memory, with a description for the letterbox kernel."""
 
 from __future__ import annotations
 
+import struct
 import sys
-import threading
-from functools import lru_cache, partial
-from itertools import cycle
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 from cuda.bindings import driver
 
 from yolotrt.darknet.spec import Spec
 from yolotrt.errors import YoloTrtError
-from yolotrt.runtimes.gpu.driver import Context, DeviceMemory, HostMemory, check
-from yolotrt.runtimes.gpu.launching import Call, Kernels
-from yolotrt.runtimes.gpu.preprocessing import Launch
-from yolotrt.vision.letterbox import TAP, placement, rows_read, taps
-from yolotrt.vision.pictures import Pixels, check_layout, read_picture
+from yolotrt.runtimes.base import NetworkInput
+from yolotrt.runtimes.gpu.driver import Context, check
+from yolotrt.runtimes.gpu.memory import DeviceMemory, Pool
+from yolotrt.runtimes.gpu.yuv import Formula, find_formula
+from yolotrt.vision.letterbox import resize_table
+from yolotrt.vision.pictures import check_layout, read_picture
+from yolotrt.vision.video_picture import VideoPicture
 
-_CHUNK = 1 << 22
-"""Bytes copied to pinned memory at a time, while the ones before travel to the GPU."""
-_RING = 4
-_WORD = 16
-_LEGACY_STREAM = 1
+PICTURE = struct.Struct("<Q7i12x" + 3 * "Qii")
+"""`Picture` in common.cu."""
+DEFAULT_STREAM = 1
+"""The context's legacy default stream, on which FFmpeg finishes the frames that it decodes."""
 
-Shape = tuple[int, ...]
+_RGB, _YUV420, _TENSOR = range(3)
+_NO_FORMULA = Formula(0, 0, 0, 0, 0, 0)
+_LONGEST_STRIDE = (1 << 31) - 1
 
 
-class GpuPixels(NamedTuple):
-    address: int
-    shape: Shape
-    strides: Shape
+class Layout(NamedTuple):
+    """Where a picture's bytes are, on the host or the GPU, and how the kernel is to read them."""
+
+    size: tuple[int, int]
+    blocks: Sequence[tuple[int, int]]
+    """The address and length of each stretch of memory."""
+    planes: Sequence[tuple[int, int, int, int]]
+    """For each plane: its block, its first byte's place in that, and its row and column strides."""
+    owner: Any
+    """What keeps the blocks alive."""
+    format: int = _RGB
+    formula: Formula = _NO_FORMULA
+    in_place: bool = False
+    """Whether it was decoded in our own context, where the kernel can read it."""
+
+
+def find_layout(picture: Any, spec: Spec, context: Context) -> Layout:
+    """Decodes and checks the picture. For a GPU array, waits for the work that writes it."""
+    if isinstance(picture, VideoPicture) and spec.channels == 3 and (yuv := _yuv_layout(picture)):
+        return yuv
+    if isinstance(picture, NetworkInput):
+        tensor = np.ascontiguousarray(picture.tensor, np.float32)
+        block = (tensor.ctypes.data, tensor.nbytes)
+        return Layout((spec.width, spec.height), [block], [(0, 0, 0, 0)] * 3, tensor, _TENSOR)
+    if (interface := getattr(picture, "__cuda_array_interface__", None)) is None:
+        pixels = read_picture(picture, grey=spec.channels == 1)
+        if _extent(pixels.shape, pixels.strides)[1] > 2 * pixels.size:  # as for a small crop
+            pixels = np.ascontiguousarray(pixels)
+        return _bgr_layout(pixels.ctypes.data, pixels.shape, pixels.strides, pixels)
+    shape = tuple(map(int, interface["shape"]))
+    check_layout(shape, np.dtype(interface["typestr"]))
+    depth = shape[2] if len(shape) == 3 else 1
+    strides = tuple(map(int, interface.get("strides") or (shape[1] * depth, depth, 1)))
+    if depth > 1 and spec.channels == 1:
+        raise YoloTrtError(f"{spec.name} has one channel; convert the GPU array to grey first")
+    shape = shape[:2] if depth == 1 else (*shape[:2], 3)
+    if _extent(shape, strides[: len(shape)])[1] > _LONGEST_STRIDE:
+        raise YoloTrtError("the GPU array is spread over more than 2 GiB; pass a contiguous copy")
+    with context:
+        _wait_for_producer(picture, interface)
+    return _bgr_layout(int(interface["data"][0]), shape, strides[: len(shape)], picture)
 
 
 @lru_cache(256)
-def _extent(shape: Shape, strides: Shape) -> tuple[int, int]:
+def _extent(shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[int, int]:
     """How far before its first element an array's bytes begin, and how many there are."""
     reaches = [(length - 1) * stride for length, stride in zip(shape, strides, strict=True)]
     return -sum(min(reach, 0) for reach in reaches), sum(map(abs, reaches)) + 1
+
+
+def _bgr_layout(address: int, shape: Any, strides: Any, owner: Any) -> Layout:
+    before, length = _extent(shape, strides)
+    row, column, channel = (*strides, 0)[:3]
+    row, column = row * (shape[0] > 1), column * (shape[1] > 1)  # else they may be anything
+    planes = [(0, before + colour * channel, row, column) for colour in (2, 1, 0)]
+    return Layout((shape[1], shape[0]), [(address - before, length)], planes, owner)
+
+
+def _yuv_layout(picture: VideoPicture) -> Layout | None:
+    """None unless the kernel gives the very bytes that `picture.bgr` does."""
+    frame, (transpose, flip_rows, flip_columns) = picture.frame, picture.orientation
+    width, height, layout, planes = frame.width, frame.height, frame.format.name, frame.planes
+    if on_gpu := layout == "cuda":  # of the decoder's formats, only NV12 has two 8-bit planes
+        layout = "yuv420p" if len(planes) == 2 and planes[0].line_size < 2 * width else ""
+    if layout not in ("yuv420p", "yuvj420p") or width % 2 or height % 2 or frame.interlaced_frame:
+        return None
+    if not (formula := find_formula(layout, width, frame.colorspace, frame.color_range)):
+        return None
+    size = (height, width) if transpose else (width, height)
+    read = []
+    for block, start, column in (
+        ((0, 0, 1), (1, 0, 2), (1, 1, 2)) if on_gpu else ((0, 0, 1), (1, 0, 1), (2, 0, 1))
+    ):
+        if (row := planes[block].line_size) < 0:
+            return None
+        row, column = (column, row) if transpose else (row, column)
+        last_column, last_row = (side // (2 if block else 1) - 1 for side in size)
+        if flip_rows:
+            start, row = start + last_row * row, -row
+        if flip_columns:
+            start, column = start + last_column * column, -column
+        read.append((block, start, row, column))
+    blocks = [(plane.buffer_ptr, plane.buffer_size) for plane in planes]
+    return Layout(size, blocks, read, frame, _YUV420, formula, on_gpu)
 
 
 def _wait_for_producer(array: Any, interface: dict[str, Any]) -> None:
@@ -54,147 +129,66 @@ def _wait_for_producer(array: Any, interface: dict[str, Any]) -> None:
     # The default streams are a context's own. Memory from a pool has no context, and uses ours.
     check(driver.cuCtxPushCurrent(owner if int(owner) else check(driver.cuCtxGetCurrent())))
     try:
-        check(driver.cuStreamSynchronize(stream or _LEGACY_STREAM))
+        check(driver.cuStreamSynchronize(stream or DEFAULT_STREAM))
     finally:
         driver.cuCtxPopCurrent()
 
 
-def read_any(picture: Any, spec: Spec, context: Context) -> Pixels | GpuPixels:
-    """Checked pixels on the host, or on the GPU with the work that writes them finished."""
-    interface = getattr(picture, "__cuda_array_interface__", None)
-    if interface is None:
-        return read_picture(picture, grey=spec.channels == 1)
-    shape = tuple(map(int, interface["shape"]))
-    check_layout(shape, np.dtype(interface["typestr"]))
-    depth = shape[2] if len(shape) == 3 else 1
-    strides = tuple(map(int, interface.get("strides") or (shape[1] * depth, depth, 1)))
-    if depth > 1 and spec.channels == 1:
-        raise YoloTrtError(f"{spec.name} has one channel; convert the GPU array to grey first")
-    with context:
-        _wait_for_producer(picture, interface)
-    shape = shape[:2] if depth == 1 else (*shape[:2], 3)
-    return GpuPixels(int(interface["data"][0]), shape, strides[: len(shape)])
+class _Copy:
+    """Blocks of memory, copied one after another into a buffer that returns to its pool."""
+
+    def __init__(
+        self, pool: Pool[DeviceMemory], blocks: Sequence[tuple[int, int]], stream: Any
+    ) -> None:
+        self.memory, self._pool = pool.take(), pool
+        self.memory.reserve(sum(length for _, length in blocks))
+        self.addresses, target = [], self.memory.address
+        for address, length in blocks:  # a copy, unlike a kernel, can read any context's memory
+            check(driver.cuMemcpyAsync(target, address, length, stream))
+            self.addresses.append(target)
+            target += length
+
+    def __del__(self) -> None:
+        self._pool.give(self.memory)
 
 
-def _header(spec: Spec, shape: Shape, strides: Shape, height: int) -> Pixels:
-    """The kernel's `Picture` structure. Of `height` rows, `shape` may hold only those it reads."""
-    place = placement(spec, shape[1], height)
-    table = np.zeros(spec.width + spec.height, TAP)
-    table["first"] = -1
-    table[place.left :][: place.width] = taps(shape[1], place.width, vertical=False)
-    table[spec.width + place.top :][: place.height] = (
-        rows_read(height, place.height)[1]
-        if shape[0] < height
-        else taps(height, place.height, vertical=True)
-    )
-    row, column, channel = (*strides, 0)[:3]
-    red = _extent(shape, strides)[0] + 2 * channel
-    layout = np.array([red, row, column, -channel], np.int64)
-    return np.concatenate([layout.view(np.uint8), table.view(np.uint8)])
+class GpuPicture(NamedTuple):
+    """A picture that the letterbox kernel can read for as long as this exists."""
 
-
-class Slot(DeviceMemory):
-    """Room for one picture on the GPU."""
-
-    _header: Pixels | None = None
-
-    def begin(self, header: Pixels, length: int, stream: Any) -> int:
-        """Put the header in place, unless it is there. Gives the address for the pixels."""
-        if header is not self._header or len(header) + length > self.size:
-            self._header = None
-            self.reserve(len(header) + length)
-            check(driver.cuMemcpyHtoDAsync(self.address, header, len(header), stream))
-            self._header = header
-        return self.address + len(header)
-
-
-class Pinned(HostMemory):
-    """Where a picture waits for the GPU."""
-
-    def __init__(self, context: Context, stream: Any) -> None:
-        super().__init__(context)
-        self._stream = stream
-
-    def send(self, target: int, start: int, end: int) -> None:
-        """Copy these bytes to the same offsets from `target`."""
-        source = self.address + start
-        check(driver.cuMemcpyHtoDAsync(target + start, source, end - start, self._stream))
-
-
-class PinnedRing:
-    """Lets a picture be copied to pinned memory while those before it travel to the GPU."""
-
-    def __init__(self, context: Context, stream: Any) -> None:
-        self._stream, self.lock = stream, threading.Lock()
-        self._turns = cycle(enumerate([Pinned(context, stream) for _ in range(_RING)]))
-
-    def take(self) -> Pinned:
-        """Hold `lock` until it is sent."""
-        number, pinned = next(self._turns)
-        if not number:
-            check(driver.cuStreamSynchronize(self._stream))
-        return pinned
-
-
-class Fetched(Pinned):
-    """Copied by a kernel, in whole words, which is quicker if the GPU has nothing else to do."""
-
-    def __init__(self, kernels: Kernels, stream: Any) -> None:
-        super().__init__(kernels.context, stream)
-        self._fetch = Call(kernels, Launch("fetch", (256, 1), (256, 1)), 1, stream, [0] * 3)
-
-    def send(self, target: int, start: int, end: int) -> None:
-        start -= start % _WORD
-        self._fetch.arguments[:] = target + start, self.address + start, -((start - end) // _WORD)
-        self._fetch()
-
-
-def can_pin(pixels: Pixels | GpuPixels) -> bool:
-    """Whether it is on the host with three channels, packed in each row."""
-    return isinstance(pixels, np.ndarray) and pixels.strides[1:] == (3, 1)
+    description: bytes
+    size: tuple[int, int]
+    nbytes: int
+    in_place: bool
+    owners: tuple[Any, ...]
 
 
 class Uploader:
-    """Pictures go as they lie in memory, since the kernel takes any strides."""
+    def __init__(self, spec: Spec, context: Context, stream: Any) -> None:
+        pictures, tables = (Pool(lambda: DeviceMemory(context)) for _ in range(2))
+        self._pictures = pictures
 
-    def __init__(self, spec: Spec) -> None:
-        self._spec = spec
-        self._header = lru_cache(256)(partial(_header, spec))
+        @lru_cache(1024)
+        def table(width: int, height: int) -> _Copy:
+            taps = resize_table(spec, width, height)
+            with context:
+                copy = _Copy(tables, [(taps.ctypes.data, taps.nbytes)], stream)
+                check(driver.cuStreamSynchronize(stream))
+            return copy
 
-    def send(
-        self, pixels: Pixels | GpuPixels, slot: Slot, stream: Any, pinned: Pinned | None = None
-    ) -> None:
-        """The caller must wait for `stream`. Where it `can_pin`, that trades cores for time."""
-        height, width = pixels.shape[:2]
-        if isinstance(pixels, GpuPixels):
-            address = pixels.address
+        self._table = table
+
+    def send(self, layout: Layout, stream: Any) -> GpuPicture:
+        """Unless it is `in_place`, be in the context, and keep `layout` until `stream` is done."""
+        table = self._table(*layout.size)
+        if layout.in_place:
+            owner, addresses = layout.owner, [address for address, _ in layout.blocks]
+            nbytes = sum(length for _, length in layout.blocks)
         else:
-            packed = pixels.strides[1:] in ((3, 1), (1,))
-            resized = placement(self._spec, width, height).height
-            if packed and height > 6 * resized:  # under a third of its rows are read
-                pixels = pixels[rows_read(height, resized)[0]]
-            if pinned:
-                self._send_pinned(pixels, height, slot, stream, pinned)
-                return
-            if _extent(pixels.shape, pixels.strides)[1] > 2 * pixels.size:
-                pixels = np.ascontiguousarray(pixels)
-            address = pixels.ctypes.data
-        # A copy, unlike our kernel, can read the memory of any context.
-        before, length = _extent(pixels.shape, pixels.strides)
-        target = slot.begin(self._header(pixels.shape, pixels.strides, height), length, stream)
-        check(driver.cuMemcpyAsync(target, address - before, length, stream))
-
-    def _send_pinned(
-        self, pixels: Pixels, height: int, slot: Slot, stream: Any, pinned: Pinned
-    ) -> None:
-        """OpenCV's channel swap is a copy on all cores, in a fifth of the time that one takes."""
-        row, length = pixels.shape[1] * 3, pixels.size
-        header = self._header(pixels.shape, (row, 3, -1), height)
-        target = slot.begin(header, length + _WORD, stream)
-        pinned.reserve(length + _WORD)
-        swapped = pinned.bytes[:length].reshape(pixels.shape)
-        step = -(-len(pixels) // -(-length // _CHUNK))
-        for top in range(0, len(pixels), step):
-            band, at = swapped[top : top + step], top * row
-            cv2.cvtColor(pixels[top : top + step], cv2.COLOR_BGR2RGB, band)
-            pinned.send(target, at, at + band.size)
+            owner = _Copy(self._pictures, layout.blocks, stream)
+            addresses, nbytes = owner.addresses, owner.memory.size
+        fields = [table.addresses[0], layout.format, *layout.formula]
+        for block, start, row, column in layout.planes:
+            fields += (addresses[block] + start, row, column)
+        return GpuPicture(
+            PICTURE.pack(*fields), layout.size, nbytes, layout.in_place, (table, owner)
+        )

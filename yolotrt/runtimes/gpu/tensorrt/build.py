@@ -16,6 +16,7 @@ from yolotrt.darknet.precision import Precision
 from yolotrt.errors import YoloTrtError
 from yolotrt.runtimes import cache
 from yolotrt.runtimes.base import Parts
+from yolotrt.runtimes.gpu.kernels import plan_name
 from yolotrt.runtimes.gpu.machine import find_gpus
 from yolotrt.runtimes.gpu.tensorrt import versions
 from yolotrt.runtimes.gpu.tensorrt.build_process import Job, Result
@@ -23,17 +24,13 @@ from yolotrt.runtimes.gpu.tensorrt.build_process import Job, Result
 if TYPE_CHECKING:
     from tqdm import tqdm
 
-GRAPH_VERSION = 2
+GRAPH_VERSION = 3
 """Raise it with every change to what `prepare` gives."""
 
 _WORKER = "from yolotrt.runtimes.gpu.tensorrt.build_process import main; main()"
 _REPORT_SECONDS = 20
 
 log = logging.getLogger("yolotrt")
-
-
-def plan_name(batch: int) -> str:
-    return f"{batch}.plan"
 
 
 def target(device: int) -> dict[str, str]:

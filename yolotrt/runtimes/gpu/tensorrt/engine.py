@@ -1,4 +1,4 @@
-"""A loaded engine, and the memory and stream of one run of it."""
+"""A loaded TensorRT engine and its execution contexts."""
 
 from __future__ import annotations
 
@@ -12,10 +12,8 @@ from cuda.bindings import driver
 from yolotrt.errors import YoloTrtError
 from yolotrt.runtimes.gpu.driver import (
     Context,
-    DeviceMemory,
     OutOfGpuMemoryError,
     check,
-    new_stream,
 )
 from yolotrt.runtimes.gpu.kernels import Binding
 from yolotrt.runtimes.gpu.tensorrt import versions
@@ -31,10 +29,10 @@ def _logger() -> Any:
     return trt.Logger(trt.Logger.INTERNAL_ERROR)
 
 
-class Engine:
+class TensorRtEngine:
     def __init__(self, context: Context, plan: bytes, layouts: Mapping[str, str]) -> None:
         """`layouts` are those that the plan was built with."""
-        self.context = context
+        self._context = context
         context.own(self._free)
         self._runtime = versions.library().Runtime(_logger())
         self.engine = self._runtime.deserialize_cuda_engine(plan)
@@ -60,47 +58,30 @@ class Engine:
         self.engine = None
         self._runtime = None
 
+    def bind(self, addresses: Mapping[str, int], stream: Any) -> Callable[[], None]:
+        return _Execution(self._context, self, addresses, stream).enqueue
 
-class Execution:
-    """Serves one thread at a time."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._context = context = engine.context
-        self.stream = new_stream(context)
-        self.memory = {name: DeviceMemory(context, b.nbytes) for name, b in engine.bindings.items()}
+class _Execution:
+    """An execution context, which serves one thread at a time."""
+
+    def __init__(
+        self, context: Context, engine: TensorRtEngine, addresses: Mapping[str, int], stream: Any
+    ) -> None:
+        self._stream = stream
         context.own(self._free)
         self.execution = engine.engine.create_execution_context()
         if self.execution is None:
             raise OutOfGpuMemoryError
-        for name, memory in self.memory.items():
-            check(driver.cuMemsetD8Async(memory.address, 0, memory.size, self.stream))
-            self.execution.set_tensor_address(name, memory.address)
+        for name, address in addresses.items():
+            self.execution.set_tensor_address(name, address)
+        self.enqueue()  # TensorRT finishes setting up on its first run, which cannot be captured
+        check(driver.cuStreamSynchronize(stream))
 
     def _free(self) -> None:
-        driver.cuStreamSynchronize(self.stream)
+        driver.cuStreamSynchronize(self._stream)
         self.execution = None
 
     def enqueue(self) -> None:
-        if not self.execution.execute_async_v3(int(self.stream)):
+        if not self.execution.execute_async_v3(int(self._stream)):
             raise YoloTrtError("TensorRT could not run the engine; is the GPU out of memory?")
-
-    def wait(self) -> None:
-        check(driver.cuStreamSynchronize(self.stream))
-
-    def capture(self, work: Callable[[], None]) -> Any:
-        """What `work` enqueues on the stream, as a CUDA graph."""
-        self.enqueue()  # TensorRT finishes setting up on its first run, which cannot be captured
-        self.wait()
-        mode = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-        check(driver.cuStreamBeginCapture(self.stream, mode))
-        try:
-            work()
-        finally:
-            ended = driver.cuStreamEndCapture(self.stream)
-        graph = check(ended)
-        try:
-            replay = check(driver.cuGraphInstantiate(graph, 0))
-        finally:
-            driver.cuGraphDestroy(graph)
-        self._context.own(lambda: driver.cuGraphExecDestroy(replay))
-        return replay

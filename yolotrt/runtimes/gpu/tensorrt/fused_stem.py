@@ -14,7 +14,7 @@ import numpy as np
 
 from yolotrt.darknet.layers import Convolutional, Layer, Parameters, Shortcut
 from yolotrt.darknet.network import Network
-from yolotrt.runtimes.gpu.preprocessing import Launch, Opening, expression, is_plain, literal
+from yolotrt.runtimes.gpu.preprocessing import Launch, Preprocessing, expression, is_plain, literal
 
 CAPABILITY = (8, 0)
 """The first with the instructions that fused_stem.cu uses."""
@@ -77,7 +77,7 @@ def _fits(layers: Sequence[Layer], block: _Block) -> bool:
     )
 
 
-def front_end(network: Network, overflowing: Set[int]) -> int | None:
+def fused_stem_end(network: Network, overflowing: Set[int]) -> int | None:
     """The last layer that the kernels can run, if there is one."""
     layers, end = network.layers, None
     for block in _BLOCKS:
@@ -128,10 +128,10 @@ def _struct(name: str, fields: dict[str, int], member: str) -> str:
     return f"struct {name} {{ {constants}{member} }};"
 
 
-def front(
+def fused_stem(
     network: Network, parameters: Parameters, last: int, scale: float | None
-) -> tuple[Opening, bytes]:
-    """Up to the layer that `front_end` gave, with the weights. `scale` is that of INT8."""
+) -> tuple[Preprocessing, bytes]:
+    """Up to the layer that `fused_stem_end` gave, with the weights. `scale` is that of INT8."""
     lines, kernels, launches, weights = [], [], [], b""
     first, stride, reach = (
         0,
@@ -174,4 +174,4 @@ def front(
         launches.append(Launch(f"front{first}", grid, (block.threads, 1), shared, size))
         first = end + 1
     lines.append(f"#define KERNELS {' '.join(kernels)}")
-    return Opening("tensorrt/fused_stem.cu", "\n".join(lines), launches), weights
+    return Preprocessing("tensorrt/fused_stem.cu", "\n".join(lines), launches), weights

@@ -17,13 +17,13 @@ from yolotrt.errors import YoloTrtError
 from yolotrt.export.formats import choose_formats
 from yolotrt.export.graph import Formats, build_graph, tensor_name
 from yolotrt.runtimes.base import Parts
-from yolotrt.runtimes.gpu.kernels import DETAILS, WEIGHTS, Closing
+from yolotrt.runtimes.gpu.kernels import DETAILS, WEIGHTS, Postprocessing
 from yolotrt.runtimes.gpu.machine import Gpu
-from yolotrt.runtimes.gpu.preprocessing import Opening
+from yolotrt.runtimes.gpu.preprocessing import Preprocessing
 from yolotrt.runtimes.gpu.stem import has_stem, stem
 from yolotrt.runtimes.gpu.tensorrt.build_process import Job
-from yolotrt.runtimes.gpu.tensorrt.fused_stem import CAPABILITY, front, front_end
-from yolotrt.runtimes.gpu.tensorrt.sparse_head import project
+from yolotrt.runtimes.gpu.tensorrt.fused_stem import CAPABILITY, fused_stem, fused_stem_end
+from yolotrt.runtimes.gpu.tensorrt.sparse_head import sparse_head
 
 
 class _Start(NamedTuple):
@@ -32,16 +32,16 @@ class _Start(NamedTuple):
     quantized: bool
     """Whether they give INT8."""
     formats: Formats
-    opening: Opening
+    preprocessing: Preprocessing
     weights: bytes = b""
 
 
 def _start(
     network: Network, parameters: Parameters, formats: Formats, tensor_cores: bool
 ) -> _Start:
-    if tensor_cores and (end := front_end(network, formats.unfit)):
+    if tensor_cores and (end := fused_stem_end(network, formats.unfit)):
         scale, halved = formats.scales.get(end), replace(formats, half={end, *formats.half})
-        return _Start(end, bool(scale), halved, *front(network, parameters, end, scale))
+        return _Start(end, bool(scale), halved, *fused_stem(network, parameters, end, scale))
     end = 0 if has_stem(network) else INPUT
     # A vector of 32 INT8 channels is channel-last only if there are just 32.
     scale = formats.scales.get(end) if network.shape(end).channels == 32 else None
@@ -72,22 +72,22 @@ def prepare(
         for layer in network.layers
         if reduced and not (layer.index in formats.half | formats.int8 or isinstance(layer, Head))
     ]
-    closing, layouts = Closing(), {}
+    postprocessing, layouts = Postprocessing(), {}
     outputs: Sequence[int] = range(len(network.layers))
     if every_layer:
         start, quantized, weights = INPUT, False, b""
-        opening = stem(network, parameters, INPUT, None)
+        preprocessing = stem(network, parameters, INPUT, None)
     else:
         tensor_cores = reduced and gpu is not None and gpu.capability >= CAPABILITY
-        start, quantized, formats, opening, weights = _start(
+        start, quantized, formats, preprocessing, weights = _start(
             network, parameters, formats, tensor_cores
         )
         outputs = _head_inputs(network, start)
-        if projection := project(network, parameters, start):
-            network, outputs = projection.network, projection.outputs
-            places = accumulate(map(len, projection.weights[:-1]), initial=len(weights))
-            closing = Closing(projection.activation, list(places))
-            weights += b"".join(projection.weights)
+        if sparse := sparse_head(network, parameters, start):
+            network, outputs = sparse.network, sparse.outputs
+            places = accumulate(map(len, sparse.weights[:-1]), initial=len(weights))
+            postprocessing = Postprocessing(sparse.activation, list(places))
+            weights += b"".join(sparse.weights)
         layouts = {tensor_name(index): "HWC8" for index in outputs if index in formats.half}
         if quantized or (start in formats.half and network.shape(start).channels % 8 == 0):
             layouts[tensor_name(start)] = "CHW32" if quantized else "HWC8"
@@ -105,8 +105,8 @@ def prepare(
         "input": tensor_name(start),
         "outputs": list(map(tensor_name, outputs)),
         "layouts": layouts,
-        "opening": opening,
-        "closing": closing,
+        "preprocessing": preprocessing,
+        "postprocessing": postprocessing,
         "peak": peak,
     }
     return job, {DETAILS: json.dumps(details).encode(), WEIGHTS: weights}

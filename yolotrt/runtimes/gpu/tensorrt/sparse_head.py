@@ -19,7 +19,7 @@ _MOST_VALUES = 4096
 """In a cell and in a row, which share a block's memory."""
 
 
-class Projection(NamedTuple):
+class SparseHead(NamedTuple):
     network: Network
     """Without the activation of the layers in `outputs`, as TensorRT is faster without it."""
     outputs: list[int]
@@ -29,7 +29,7 @@ class Projection(NamedTuple):
     """For each head, its kernel and then its biases."""
 
 
-def project(network: Network, parameters: Parameters, start: int) -> Projection | None:
+def sparse_head(network: Network, parameters: Parameters, start: int) -> SparseHead | None:
     """If every head follows a linear 1x1 convolution, and that another after layer `start`."""
     layers, outputs, weights = list(network.layers), [], []
     for head in network.heads:
@@ -56,6 +56,6 @@ def project(network: Network, parameters: Parameters, start: int) -> Projection 
     activation, *others = {network.layers[index].activation for index in outputs}
     if others:
         return None
-    return Projection(
+    return SparseHead(
         replace(network, layers=tuple(layers)), outputs, expression(activation), weights
     )

@@ -1,0 +1,122 @@
+"""Frames in, detections out: the one place that batches, and overlaps decoding and the network."""
+
+from __future__ import annotations
+
+import math
+import operator
+import threading
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+from yolotrt.errors import YoloTrtError
+from yolotrt.media import Frame, Reading, Source
+from yolotrt.pipeline.batching import Batcher, Outcome, Thresholds
+from yolotrt.pipeline.live import SideBySide
+from yolotrt.pipeline.ordered import Feed, InOrder
+from yolotrt.pipeline.requests import Requests
+from yolotrt.runtimes import Runtime
+from yolotrt.vision.postprocess import Postprocessor
+
+__all__ = ["LONG", "Outcome", "Pipeline", "Requests", "Thresholds", "expected_frames"]
+
+LONG = 256
+"""From this many frames on, a wide batch is worth an engine of its own."""
+MANY_CAMERAS = 16
+"""Fewer cameras could not fill half of a wide batch."""
+
+_VIDEOS_AT_ONCE = 8
+"""On the GPU. One video keeps only one of its decoding engines busy."""
+_VIDEOS_COUNTED = 16
+
+Outcomes = Generator[Outcome, None, None]
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """Runs a model on jobs of any length. `batch` fixes the batch size of them all."""
+
+    runtime: Runtime
+    postprocess: Postprocessor
+    batch: int | None = None
+
+    def pictures(self, pictures: Iterable[Any], thresholds: Thresholds) -> Outcomes:
+        """An outcome for each path, encoded picture or array, in order."""
+        batcher = self._batcher(wide=operator.length_hint(pictures) >= LONG)
+        frames = (Frame("", index, picture) for index, picture in enumerate(pictures))
+        return InOrder(batcher, thresholds, threading.Event()).outcomes([frames])
+
+    def sources(
+        self,
+        sources: Sequence[Source],
+        thresholds: Thresholds,
+        *,
+        reconnect: float = math.inf,
+        images: bool = True,
+        max_frames: float = math.inf,
+    ) -> Outcomes:
+        """The recorded sources, whole and in order, and then the live ones side by side.
+
+        `max_frames` is how many the caller will take at most.
+        """
+        live = [source for source in sources if source.is_live()]
+        recorded = [source for source in sources if not source.is_live()]
+        reading = Reading(threading.Event(), self.runtime.gpu, reconnect, several=len(live) > 1)
+        if recorded:
+            long = max_frames >= LONG and _is_long(recorded)
+            readers = 1 if reading.gpu is None else _VIDEOS_AT_ONCE
+            in_order = InOrder(self._batcher(wide=long), thresholds, reading.stop, readers, images)
+            yield from in_order.outcomes(_feeds(recorded, reading))
+        if live:
+            reading = replace(reading, stop=threading.Event())
+            batcher = self._batcher(
+                wide=max_frames >= LONG and len(live) >= MANY_CAMERAS, by_load=True
+            )
+            feeds = [_frames([source], reading) for source in live]
+            yield from SideBySide(batcher, thresholds, reading.stop).outcomes(feeds)
+
+    def requests(self) -> Requests:
+        """Close it after use."""
+        return Requests(self._batcher(wide=True, by_load=True))
+
+    def _batcher(self, *, wide: bool, by_load: bool = False) -> partial[Batcher]:
+        batch = self.batch or (self.runtime.widest_batch() if wide else 1)
+        return partial(Batcher, self.runtime, self.postprocess, batch, by_load=by_load)
+
+
+def expected_frames(sources: Sequence[Source]) -> int | None:
+    """How many frames the sources hold, if that is quick to tell."""
+    if sum(source.kind != "picture" for source in sources) > _VIDEOS_COUNTED:
+        return None
+    counts = [source.expected_frames() for source in sources]
+    return None if None in counts else sum(filter(None, counts))
+
+
+def _is_long(sources: Sequence[Source]) -> bool:
+    """A pipe counts as one frame, and a video file that cannot say as many."""
+    total = 0
+    for source in sources:
+        count = source.expected_frames()
+        total += (LONG if source.is_file else 1) if count is None else count
+        if total >= LONG:
+            return True
+    return False
+
+
+def _feeds(sources: Sequence[Source], reading: Reading) -> Iterator[Feed]:
+    """One for each run of pictures, and one for every other source."""
+    for are_pictures, run in groupby(sources, lambda source: source.kind == "picture"):
+        if are_pictures:
+            yield _frames(list(run), reading)
+        else:
+            yield from (_frames([source], reading) for source in run)
+
+
+def _frames(sources: Sequence[Source], reading: Reading) -> Iterator[Frame | YoloTrtError]:
+    for source in sources:
+        try:
+            yield from source.frames(reading)
+        except YoloTrtError as error:
+            yield error
