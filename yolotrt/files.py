@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import hashlib
+import io
 import os
 import re
 import secrets
 import shutil
 import stat
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from yolotrt.errors import YoloTrtError
 
 PathLike = str | os.PathLike[str]
+
+_MAX_LINKS = 40
 
 
 @contextmanager
@@ -57,54 +61,131 @@ def sha256(path: PathLike) -> str:
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """Give a scratch path, of the same suffix, that takes `path`'s place if the block succeeds."""
-    target = Path(path)
+def writing(path: PathLike) -> Iterator[BinaryIO]:
+    """Open a file that appears whole or not at all, leaving any earlier one unharmed until then.
+
+    A device, a pipe or `/dev/stdout` is appended to instead. A failed write is a `YoloTrtError`
+    that names `path`, and any other error in the block passes unchanged.
+    """
+    if is_stream(path):
+        with writing_in_place(path) as file:
+            yield file
+        return
+    target = Path(os.path.realpath(path))
+    scratch = target.with_name(f".{secrets.token_hex(8)}.part")
     try:
-        if target.exists() and not target.is_file():  # a device or a pipe is written, not replaced
-            yield target
-            return
-        target = target.resolve()
-        target.parent.mkdir(parents=True, exist_ok=True)
-        scratch = target.with_name(f".{secrets.token_hex(8)}.part{target.suffix}")
-        try:
-            yield scratch
+        with _opened(scratch, path) as file:
+            yield file
+        # The file is closed by now, because Windows cannot rename an open file.
+        with _blaming(path):
             with suppress(FileNotFoundError):
                 shutil.copymode(target, scratch)
             os.replace(scratch, target)
-        finally:
-            scratch.unlink(missing_ok=True)
+    finally:
+        with suppress(OSError):
+            scratch.unlink()
+
+
+def writing_in_place(path: PathLike) -> AbstractContextManager[BinaryIO]:
+    """Open a file under its own name, so that what was flushed survives a kill or a full disk."""
+    with _blaming(path):
+        descriptor = _descriptor(path)
+        # Opening /dev/stdout anew would empty the file that the shell has redirected it to.
+        return _opened(Path(path) if descriptor is None else os.dup(descriptor), path)
+
+
+def is_stream(path: PathLike) -> bool:
+    """Whether the path is a device, a pipe, or the name of an open descriptor like /dev/stdout."""
+    if _descriptor(path) is not None:
+        return True
+    return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
+
+
+def _descriptor(path: PathLike) -> int | None:
+    """The number of this process's open file that the path names, directly or through links."""
+    for _ in range(_MAX_LINKS):
+        folder, name = os.path.split(path)
+        if name.isdecimal() and os.path.realpath(folder) == os.path.realpath("/dev/fd"):
+            return int(name)
+        if not os.path.islink(path):
+            break
+        path = os.path.join(folder, os.readlink(path))
+    return None
+
+
+@contextmanager
+def _opened(target: Path | int, shown: PathLike) -> Iterator[BinaryIO]:
+    with _blaming(shown):
+        if isinstance(target, Path) and not target.parent.exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
+        file = io.BufferedWriter(_OutputFile(target, shown))
+    try:
+        yield file
+    except BaseException:
+        with suppress(OSError, YoloTrtError):  # the first error is the one to report
+            file.close()
+        raise
+    with _blaming(shown):
+        file.close()
+
+
+class _OutputFile(io.FileIO):
+    """A file whose failed writes name the path that the user gave."""
+
+    def __init__(self, target: Path | int, shown: PathLike) -> None:
+        super().__init__(target, "w")
+        self._shown = shown
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            with _blaming(self._shown):
+                raise
+
+    def fileno(self) -> int:
+        # NumPy and Pillow write straight to a descriptor if they get one, which bypasses `write`.
+        raise io.UnsupportedOperation("fileno")
+
+
+@contextmanager
+def _blaming(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:  # the reader has had enough, which is no fault of the file
+        raise
     except OSError as error:
         raise YoloTrtError(f"{path}: cannot be written: {error.strerror or error}") from error
 
 
-@contextmanager
-def writing(path: PathLike) -> Iterator[BinaryIO]:
-    """Open a file that appears whole or not at all, leaving any earlier one unharmed until then."""
-    with replacing(path) as scratch, open(scratch, "wb") as file:
-        yield file
-
-
 def cache_dir() -> Path:
-    """A folder that only this user can write: `$YOLOTRT_CACHE`, else in the home, else in /tmp."""
-    if chosen := os.environ.get("YOLOTRT_CACHE"):
-        places = [Path(chosen)]
-    else:
-        home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-        places = [Path(home, "yolotrt"), Path(tempfile.gettempdir(), f"yolotrt-{os.getuid()}")]
+    """A folder that only this user can write: `$YOLOTRT_CACHE`, else the system's usual place."""
+    chosen = os.environ.get("YOLOTRT_CACHE")
+    places = [Path(chosen)] if chosen else _usual_cache_dirs()
     for place in places:
         with suppress(OSError):
             place.mkdir(mode=0o700, parents=True, exist_ok=True)
-            status = place.stat()
-            if status.st_uid == place.lstat().st_uid == os.getuid():
-                if stat.S_IMODE(status.st_mode) & 0o022:
-                    continue
-                if chosen or os.access(place, os.W_OK):
-                    return place
+            if _is_private(place) and (chosen or os.access(place, os.W_OK)):
+                return place
     raise YoloTrtError(
         f"{places[-1]}: cannot hold the cache, which must be a folder of yours that nobody else"
         " can write; set YOLOTRT_CACHE to one"
     )
+
+
+def _usual_cache_dirs() -> list[Path]:
+    if sys.platform == "win32":
+        return [Path(os.environ.get("LOCALAPPDATA") or tempfile.gettempdir(), "yolotrt")]
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return [Path(home, "yolotrt"), Path(tempfile.gettempdir(), f"yolotrt-{os.getuid()}")]
+
+
+def _is_private(folder: Path) -> bool:
+    if sys.platform == "win32":  # it has access lists, and its owner and mode bits mean nothing
+        return True
+    status = folder.stat()
+    owned = status.st_uid == folder.lstat().st_uid == os.getuid()
+    return owned and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
 
 
 class Protected:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import logging
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 from yolotrt.darknet.catalog import BUILT_IN, find_weights
@@ -12,6 +14,7 @@ from yolotrt.darknet.precision import PRECISIONS
 from yolotrt.darknet.variants import VARIANTS
 from yolotrt.detector import Detector
 from yolotrt.files import PathLike
+from yolotrt.overwrite import Claims
 from yolotrt.runtimes import RUNTIMES
 
 _MODEL = ("model", "weights", "names", "size", "darknet")
@@ -70,6 +73,14 @@ def add_threshold_options(parser: ArgumentParser) -> None:
     add("--iou", "--nms", type=float, help="overlap above which NMS removes a box (default: 0.45)")
 
 
+def add_overwrite_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--overwrite",
+        action="store_true",
+        help="replace files that are not earlier outputs of the same kind; inputs are always kept",
+    )
+
+
 def model_from(args: Namespace) -> Model:
     return load_model(*(getattr(args, name) for name in _MODEL))
 
@@ -81,6 +92,13 @@ def model_files(args: Namespace, model: Model | None = None) -> list[PathLike]:
     if built_in := BUILT_IN.get(name := str(cfg or DEFAULT_MODEL)):
         paths += [built_in.cfg, built_in.names, find_weights(name)]
     return [path for path in (*paths, getattr(args, "calibration", None)) if path]
+
+
+def claims_from(
+    args: Namespace, inputs: Iterable[PathLike | None] = (), model: Model | None = None
+) -> Claims:
+    """The guard of a command's outputs. It protects `inputs` and the model's files."""
+    return Claims(chain(model_files(args, model), inputs), overwrite=args.overwrite)
 
 
 def detector_options(args: Namespace) -> dict[str, Any]:

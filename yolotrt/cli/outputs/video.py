@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
+import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import cv2
 
 from yolotrt.errors import YoloTrtError
-from yolotrt.files import replacing
+from yolotrt.files import writing
 from yolotrt.media.video import count_frames, ffmpeg_path, is_cut_short, quiet_ffmpeg
 from yolotrt.vision.pictures import Pixels
 
@@ -42,7 +44,8 @@ def video_writer(
     quiet_ffmpeg()
     codec = cv2.VideoWriter.fourcc(*CODECS[os.path.splitext(path)[1].lower()])
     even = (width + width % 2, height + height % 2)
-    with replacing(path) as scratch:
+    with writing(path) as file, tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder, "video" + os.path.splitext(path)[1])
         scratch.touch()
         with ffmpeg_path(scratch) as name:
             writer = cv2.VideoWriter(name, cv2.CAP_FFMPEG, codec, round(fps, 3), even)
@@ -59,3 +62,4 @@ def video_writer(
         # OpenCV does not report every failed write, so the file is read back.
         if count_frames(scratch) != count or is_cut_short(scratch):
             raise failure
+        file.write(scratch.read_bytes())
