@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from yolotrt import YoloTrtError
-from yolotrt.regression.evaluation.label_files import read_labels
+from yolotrt.darknet.formats.labels import read_labels
 from yolotrt.regression.evaluation.loading import load_dataset
 
 NAMES = ("cat", "dog", "traffic light")
@@ -153,4 +153,4 @@ def test_any_file_gives_labels_or_one_line(tmp_path_factory, content):
         assert str(error).startswith(str(path))
         assert str(error).isprintable()
     else:
-        assert all(one.class_id in (0, 1) and 0 <= one.width <= 3 for one in labels)
+        assert all(class_id in (0, 1) and 0 <= width <= 3 for class_id, _, _, width, _ in labels)

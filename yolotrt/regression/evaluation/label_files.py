@@ -9,16 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from yolotrt.darknet.formats.datasets import label_path
+from yolotrt.darknet.formats.labels import read_labels
 from yolotrt.darknet.names import read_names
 from yolotrt.errors import YoloTrtError
-from yolotrt.files import read_text, split_lines
 from yolotrt.regression.evaluation.classes import are_numbers, match_names, report_unmatched
 from yolotrt.regression.evaluation.dataset import Dataset, Label, Sample
 from yolotrt.text import counted, printable
 
-MAX_BYTES = 16 << 20
-
-_FORM = "write each object as: class centre_x centre_y width height"
 _log = logging.getLogger("yolotrt")
 
 
@@ -46,7 +43,7 @@ def read_label_files(
     legend = legend or _legend_beside(present[0])
     theirs = read_names(legend) if legend else names
     samples = [
-        Sample(picture, read_labels(path, len(theirs)) if path else [], relative=True)
+        Sample(picture, _labels(path, len(theirs)) if path else [], relative=True)
         for picture, path in zip(pictures, paths, strict=True)
     ]
     if theirs == names or (are_numbers(names) and len(theirs) == len(names)):
@@ -56,32 +53,11 @@ def read_label_files(
     return Dataset(samples, names, "Darknet label files")
 
 
-def read_labels(path: Path, classes: int) -> list[Label]:
-    """The objects in one file, in fractions of the picture's sides."""
-    labels = []
-    for number, line in enumerate(split_lines(read_text(path, MAX_BYTES)), 1):
-        if not (fields := line.partition("#")[0].split()):
-            continue
-        try:
-            class_id, x, y, width, height = map(float, fields)
-        except ValueError:
-            raise YoloTrtError(
-                f"{path}:{number}: {line.strip()[:60]!r} is not five numbers with spaces between"
-                f" them; {_FORM}"
-            ) from None
-        if not (class_id.is_integer() and 0 <= class_id < classes):
-            raise YoloTrtError(
-                f"{path}:{number}: the class is {fields[0][:20]}, but classes are numbered 0 to"
-                f" {classes - 1}; correct it, or use the model that these labels are for"
-            )
-        # Boxes may pass the picture's edge, as those that Darknet itself saves do.
-        if not (-0.5 <= x <= 1.5 and -0.5 <= y <= 1.5 and 0 <= width <= 3 and 0 <= height <= 3):
-            raise YoloTrtError(
-                f"{path}:{number}: {' '.join(fields[1:])[:60]} are not fractions of the picture's"
-                f" sides; {_FORM}, the last four from 0 to 1"
-            )
-        labels.append(Label(int(class_id), x - width / 2, y - height / 2, width, height))
-    return labels
+def _labels(path: Path, classes: int) -> list[Label]:
+    return [
+        Label(class_id, x - width / 2, y - height / 2, width, height)
+        for class_id, x, y, width, height in read_labels(path, classes)
+    ]
 
 
 def _usual_place(picture: Path) -> Path | None:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from yolotrt.darknet.names import data_file
+from yolotrt.darknet.formats.data_file import DataFile, is_data_file
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import PathLike
 from yolotrt.media import list_pictures
@@ -34,9 +34,9 @@ def load_dataset(
         suffix = Path(given).suffix.lower()
         if suffix == ".json":
             annotations.append(Path(given))
-        elif suffix == ".data" and not os.path.isdir(given):
-            sources.append(data_file(given, "valid"))
-            legend = data_file(given, "names")
+        elif is_data_file(given):
+            sources.append(DataFile(given).file("valid"))
+            legend = DataFile(given).file("names")
         else:
             sources.append(given)
     if len(annotations) > 1:
