@@ -42,6 +42,22 @@ def runtime(request):
     return request.param
 
 
+@pytest.fixture
+def stand_in(tmp_path_factory):
+    """The driver of a stand-in GPU, on which `runtime="tensorrt"` then runs."""
+    from tests.standin.machine import install
+
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        yield install(monkeypatch, tmp_path_factory.getbasetemp() / "stand-in-cache")
+
+
+@pytest.fixture(params=["stand-in", pytest.param("real", marks=pytest.mark.gpu)])
+def any_gpu(request):
+    """Runs a test of `runtime="tensorrt"` on the stand-in, and on a real GPU if there is one."""
+    if request.param == "stand-in":
+        request.getfixturevalue("stand_in")
+
+
 @pytest.fixture(scope="session")
 def tiny_weights():
     """The folder in which the built-in yolov3-tiny and yolov4-tiny find their official weights."""

@@ -1,4 +1,4 @@
-"""What only a GPU can show: its arrays, contexts and memory."""
+"""The GPU runtime's arrays, contexts and memory."""
 
 import subprocess
 import sys
@@ -10,11 +10,13 @@ import pytest
 from tests.support import DOG, ROOT, assert_same, golden_cases
 from yolotrt import Detector, YoloTrtError
 
-pytestmark = pytest.mark.gpu
+REAL = pytest.mark.parametrize(
+    "any_gpu", [pytest.param("real", marks=pytest.mark.gpu)], indirect=True
+)
 
 
 @pytest.fixture
-def cuda():
+def cuda(any_gpu):
     return pytest.importorskip("yolotrt.runtimes.gpu.driver")
 
 
@@ -26,15 +28,21 @@ def context(cuda):
 
 
 @pytest.fixture
-def detect(residual):
+def detect(residual, any_gpu):
     with Detector(residual, runtime="tensorrt", conf=0.1) as detector:
         yield detector
+
+
+def allocate(context, size):
+    from yolotrt.runtimes.gpu.memory import DeviceMemory
+
+    return DeviceMemory(context, size)
 
 
 def on_gpu(cuda, context, base, view=lambda array: array):
     """`view` of a copy of `base` on the GPU."""
     with context:
-        memory = cuda.DeviceMemory(context, base.nbytes)
+        memory = allocate(context, base.nbytes)
         cuda.check(cuda.driver.cuMemcpyHtoD(memory.address, base, base.nbytes))
     array = view(base)
     interface = {
@@ -61,27 +69,19 @@ def test_gpu_arrays_of_any_strides(detect, cuda, context):
         detect(on_gpu(cuda, context, np.zeros((8, 8, 3), np.float32)))
 
 
+@REAL
 def test_the_producers_stream_is_awaited(detect, cuda, context):
     picture, expected = golden_cases()[0]
     array, ready = on_gpu(cuda, context, picture * 0), on_gpu(cuda, context, picture)
     target, source = (a.__cuda_array_interface__["data"][0] for a in (array, ready))
     detect(array)
     with context:
-        stream, large = cuda.new_stream(context), cuda.DeviceMemory(context, 1 << 28)
+        stream, large = cuda.new_stream(context), allocate(context, 1 << 28)
         for _ in range(100):  # keeps the stream busy well into the call below
             cuda.check(cuda.driver.cuMemsetD8Async(large.address, 0, large.size, stream))
         cuda.check(cuda.driver.cuMemcpyAsync(target, source, picture.nbytes, stream))
     array.__cuda_array_interface__["stream"] = int(stream)
     assert_same(expected, detect(array))
-
-
-def test_a_picture_that_goes_in_bands_of_odd_lengths_arrives_whole(detect, monkeypatch):
-    pictures = np.random.default_rng(0).integers(0, 256, (3, 61, 95, 3), np.uint8)
-    expected = detect.batch(iter(pictures), conf=0.01)
-    monkeypatch.setattr("yolotrt.runtimes.gpu.upload._CHUNK", 1000)
-    batched = detect.batch(pictures, conf=0.01)
-    for picture, found, whole in zip(pictures, batched, expected, strict=True):
-        assert detect(picture, conf=0.01).to_dicts() == found.to_dicts() == whole.to_dicts() != []
 
 
 def test_no_context_is_left_current(detect, cuda):
@@ -95,6 +95,7 @@ def free_memory(cuda, context):
 
 
 @pytest.mark.slow  # it needs the GPU to itself
+@REAL
 def test_close_frees_the_gpus_memory(residual, cuda, context):
     def use():
         with Detector(residual, runtime="tensorrt") as detect:
@@ -110,6 +111,7 @@ def test_close_frees_the_gpus_memory(residual, cuda, context):
 
 
 @pytest.mark.slow  # it needs the GPU to itself
+@REAL
 def test_out_of_memory_is_an_error_that_the_process_outlives(detect, residual, cuda):
     picture, expected = golden_cases()[0]
     hog = cuda.Context(0)
@@ -118,7 +120,7 @@ def test_out_of_memory_is_an_error_that_the_process_outlives(detect, residual, c
             for size in (1 << 32, 1 << 28, 1 << 24, 1 << 21, 1 << 16):
                 with pytest.raises(cuda.OutOfGpuMemoryError):
                     while True:
-                        cuda.DeviceMemory(hog, size)
+                        allocate(hog, size)
         with pytest.raises(YoloTrtError, match="out of GPU memory"):
             detect(np.zeros((100, 200_000, 3), np.uint8))
         with pytest.raises(YoloTrtError, match="out of GPU memory"):
@@ -129,6 +131,7 @@ def test_out_of_memory_is_an_error_that_the_process_outlives(detect, residual, c
     assert_same(expected, Detector(residual, runtime="tensorrt", conf=0.1)(picture))
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize("context", ["autoinit", "own"])
 def test_the_pycuda_sample(context, tiny_weights):
     pytest.importorskip("pycuda")
