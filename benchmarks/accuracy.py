@@ -16,6 +16,7 @@ from dataclasses import replace
 from itertools import product
 
 import numpy as np
+from yolotrt.streaming import Stream
 
 from yolotrt import Detections, YoloTrtError
 from yolotrt.darknet.model import Model, load_model
@@ -26,7 +27,6 @@ from yolotrt.quantization.scoring import above, ap50_loss
 from yolotrt.regression.evaluation.coco_metric import coco_scores
 from yolotrt.regression.evaluation.dataset import as_labels
 from yolotrt.runtimes import RUNTIMES, choose_runtime, open_runtime
-from yolotrt.streaming import Stream
 from yolotrt.vision.accuracy import MAP_CONF, MAP_IOU, ap50, box_iou
 from yolotrt.vision.postprocess import Postprocessor
 

@@ -12,10 +12,11 @@ from yolotrt import Detections
 from yolotrt.darknet.model import Model
 from yolotrt.export import export_onnx
 from yolotrt.runtimes import cache
-from yolotrt.runtimes.gpu.driver import Context, HostMemory, check
+from yolotrt.runtimes.gpu.driver import Context, capture, check, new_stream
+from yolotrt.runtimes.gpu.memory import DeviceMemory, HostMemory
 from yolotrt.runtimes.gpu.tensorrt import build, versions
 from yolotrt.runtimes.gpu.tensorrt.build_process import Job
-from yolotrt.runtimes.gpu.tensorrt.engine import Engine, Execution
+from yolotrt.runtimes.gpu.tensorrt.engine import TensorRtEngine
 from yolotrt.vision.postprocess import Postprocessor
 
 
@@ -34,20 +35,23 @@ def plain_plan(model: Model, precision: str, batch: int) -> bytes:
 
 
 class Plain(ExitStack):
-    """The plain engine, replayed as a CUDA graph, which is its best case."""
+    """The plain engine, replayed as a CUDA graph, which is its best case. One thread at a time."""
 
     def __init__(self, model: Model, precision: str, batch: int = 1) -> None:
         super().__init__()
         plan, context = plain_plan(model, precision, batch), Context(0)
         self.callback(context.close)
-        self.enter_context(context)
-        engine = Engine(context, plan, {})
-        self._run = run = Execution(engine)
-        self._graph = run.capture(run.enqueue)
-        self._host = {
-            name: HostMemory(context, b.nbytes).bytes.view(np.float32).reshape(b.shape)
-            for name, b in engine.bindings.items()
-        }
+        with context:
+            engine, stream = TensorRtEngine(context, plan, {}), new_stream(context)
+            self._gpu = {
+                n: DeviceMemory(context, b.nbytes).address for n, b in engine.bindings.items()
+            }
+            self._graph = capture(context, stream, engine.bind(self._gpu, stream))
+            self._host = {
+                name: HostMemory(context, b.nbytes).bytes.view(np.float32).reshape(b.shape)
+                for name, b in engine.bindings.items()
+            }
+        self._context, self._stream = context, stream
         self._spec, self._postprocess = model.spec, Postprocessor(model.spec)
 
     def fill(self, pictures: list[np.ndarray]) -> None:
@@ -57,21 +61,23 @@ class Plain(ExitStack):
                 pictures[slot % len(pictures)], (self._spec.width, self._spec.height)
             )
             np.multiply(resized.transpose(2, 0, 1)[::-1], np.float32(1 / 255), out=tensor)
-        address = self._run.memory["input"].address
-        check(driver.cuMemcpyHtoDAsync(address, host, host.nbytes, self._run.stream))
+        with self._context:
+            check(driver.cuMemcpyHtoDAsync(self._gpu["input"], host, host.nbytes, self._stream))
 
     def bare(self, _: object = None) -> None:
         """The engine alone, with no copy before or after."""
-        check(driver.cuGraphLaunch(self._graph, self._run.stream))
-        self._run.wait()
+        with self._context:
+            check(driver.cuGraphLaunch(self._graph, self._stream))
+            check(driver.cuStreamSynchronize(self._stream))
 
     def conventional(self, picture: np.ndarray, conf: float = 0.5) -> Detections:
         """It is given yolotrt's own vectorised decoding and NMS."""
         self.fill([picture])
-        run, heads = self._run, {k: v for k, v in self._host.items() if k != "input"}
-        check(driver.cuGraphLaunch(self._graph, run.stream))
-        for name, head in heads.items():
-            check(driver.cuMemcpyDtoHAsync(head, run.memory[name].address, head.nbytes, run.stream))
-        run.wait()
+        heads = {name: array for name, array in self._host.items() if name != "input"}
+        with self._context:
+            check(driver.cuGraphLaunch(self._graph, self._stream))
+            for name, head in heads.items():
+                check(driver.cuMemcpyDtoHAsync(head, self._gpu[name], head.nbytes, self._stream))
+            check(driver.cuStreamSynchronize(self._stream))
         outputs = [heads[f"layer{head.layer}"][0] for head in self._spec.heads]
         return self._postprocess.from_heads(outputs, picture.shape[1::-1], conf, 0.45)

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import argparse
-import resource
+import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-
-from yolotrt.cli import options
 
 DOG = Path(__file__).resolve().parent.parent / "samples" / "dog.jpg"
 WARM_UP = 0.2
@@ -20,24 +19,18 @@ WARM_UP = 0.2
 
 @dataclass
 class Run:
-    first_result: float
-    """Seconds from starting the process."""
-    rate: float
+    times: list[float]
+    """Of each result, in seconds from starting the process."""
     resident: list[float]
     """Megabytes after each fifth of the results, the last just before the end."""
 
 
-def arguments(description: str, count: int, **more: str) -> tuple[argparse.Namespace, list[str]]:
-    """The parsed command line, and the part of it that is for `detect`."""
-    own = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    own.add_argument("--count", type=int, default=count, help=f"default: {count}")
-    for name, meaning in more.items():
-        own.add_argument(f"--{name}", help=meaning)
-    parser = argparse.ArgumentParser(description=description, parents=[own])
-    options.add_model_options(parser)
-    options.add_runtime_options(parser)
-    options.add_threshold_options(parser)
-    return parser.parse_args(), own.parse_known_args()[1]
+def parser_for(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        description=description, epilog="Other options go to detect.", allow_abbrev=False
+    )
+    parser.add_argument("--cores", type=int, help="hold detect to this many (default: all)")
+    return parser
 
 
 def times_of(results: Iterable[object]) -> list[float]:
@@ -45,24 +38,34 @@ def times_of(results: Iterable[object]) -> list[float]:
 
 
 def rate(times: list[float]) -> float:
-    """Results a second, from the time of each."""
+    """Results a second after the warm-up, from the time of each."""
     first = int(WARM_UP * len(times))
     return (len(times) - 1 - first) / (times[-1] - times[first])
 
 
-def detect(source: Path, passed_on: list[str], count: int) -> Run:
-    command = [sys.executable, "-m", "yolotrt", "detect", str(source), "--format", "json"]
+def resident_megabytes(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6
+
+
+@contextmanager
+def started(arguments: Sequence[object], cores: int | None) -> Iterator[subprocess.Popen[bytes]]:
+    """`detect` with JSON output, on the first `cores` of ours."""
+    allowed = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))
+    command = ["taskset", "-c", allowed, sys.executable, "-m", "yolotrt", "detect", *arguments]
+    with subprocess.Popen([*map(str, command), "--format=json"], stdout=subprocess.PIPE) as process:
+        yield process
+
+
+def detect(arguments: Sequence[object], count: int, cores: int | None = None) -> Run:
     marks = [count * share // 100 for share in (20, 40, 60, 80, 95)]
-    times: list[float] = []
-    resident: list[float] = []
-    started = time.perf_counter()
-    with subprocess.Popen([*command, *passed_on], stdout=subprocess.PIPE) as process:
-        assert process.stdout
+    run, start = Run([], []), time.perf_counter()
+    with started(arguments, cores) as process:
         for _ in process.stdout:
-            times.append(time.perf_counter())
-            if len(times) in marks:
-                pages = Path(f"/proc/{process.pid}/statm").read_text().split()[1]
-                resident.append(int(pages) * resource.getpagesize() / 1e6)
-    if process.returncode or len(times) != count:
-        sys.exit(f"detect gave {len(times)} results of {count}, and status {process.returncode}")
-    return Run(times[0] - started, rate(times), resident)
+            run.times.append(time.perf_counter() - start)
+            if len(run.times) in marks:
+                run.resident.append(resident_megabytes(process.pid))
+    if process.returncode or len(run.times) != count:
+        sys.exit(
+            f"detect gave {len(run.times)} results of {count}, and status {process.returncode}"
+        )
+    return run

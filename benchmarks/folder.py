@@ -10,7 +10,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from command_line import DOG, arguments, detect, rate, times_of
+from command_line import DOG, detect, parser_for, rate, times_of
 
 DISTINCT = 16
 DECODED = 4000
@@ -29,17 +29,19 @@ def fill(folder: Path, count: int) -> float:
 
 
 def main() -> None:
-    args, passed_on = arguments(__doc__, count=10_000)
+    parser = parser_for(__doc__)
+    parser.add_argument("--count", type=int, default=10_000, help="default: 10,000")
+    args, passed_on = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as folder:
         size = fill(Path(folder), args.count)
-        run = detect(Path(folder), passed_on, args.count)
+        run = detect([folder, *passed_on], args.count, args.cores)
         with ThreadPoolExecutor(cores := len(os.sched_getaffinity(0))) as pool:
             paths = islice(Path(folder).iterdir(), DECODED)
             decoded = pool.map(lambda path: cv2.imread(str(path)).size, paths)
             decoding = rate(times_of(decoded))
     print(f"{args.count:,} JPEGs of 768x576 and {size:.0f} kB, {cores} cores")
-    print(f"start to first result  {run.first_result:.2f} s")
-    print(f"after the first fifth  {run.rate:,.0f} pictures/s")
+    print(f"start to first result  {run.times[0]:.2f} s")
+    print(f"after the first fifth  {rate(run.times):,.0f} pictures/s")
     print(f"decoding alone         {decoding:,.0f} pictures/s")
     print("resident MB at 20, 40, 60, 80, 95%  " + " ".join(f"{mb:.0f}" for mb in run.resident))
 

@@ -132,12 +132,12 @@ def memory(frames: Frames) -> None:
     tracemalloc.stop()
     show("and their time", partial(detect, conf=conf), frames[:1], 3)
     detect.batch(frames[:1] * LONG)  # loads, or builds, the engine for long inputs
-    start, endless = time.perf_counter(), (frame for frame in itertools.cycle(frames))
-    for count, _ in enumerate(detect.stream(itertools.islice(endless, 100_000)), 1):
+    start, many = time.perf_counter(), list(itertools.islice(itertools.cycle(frames), 100_000))
+    for count, _ in enumerate(detect.stream(many), 1):
         if count in (5000, 25_000, 50_000, 100_000):
             rate = count / (time.perf_counter() - start)
             used = ", ".join(f"{k} {mb:,.0f} MB" for k, mb in timing.memory(detect).items())
-            print(f"after {count:,} frames of a generator, at {rate:,.0f} a second: {used}")
+            print(f"after {count:,} frames, at {rate:,.0f} a second: {used}")
 
 
 def start(frames: Frames) -> None:
