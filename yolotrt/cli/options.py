@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import logging
+import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
 from yolotrt.darknet.catalog import BUILT_IN, find_weights
+from yolotrt.darknet.formats.data_file import DataFile, is_data_file
 from yolotrt.darknet.model import DEFAULT_MODEL, Model, load_model, namesakes
 from yolotrt.darknet.precision import PRECISIONS
 from yolotrt.darknet.variants import VARIANTS
@@ -56,7 +58,7 @@ def add_precision_options(parser: ArgumentParser) -> None:
 
 def add_runtime_options(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("runtime").add_argument
-    add("--runtime", choices=RUNTIMES, default="auto", help="default: TensorRT if it can run")
+    add("--runtime", choices=RUNTIMES, default="auto", help="default: the GPU if it can run")
     add("--device", type=int, default=0, metavar="N", help="which GPU (default: 0)")
     add(
         "--batch",
@@ -91,7 +93,15 @@ def model_files(args: Namespace, model: Model | None = None) -> list[PathLike]:
     paths = [cfg, *namesakes(cfg or ""), model.weights if model else args.weights, args.names]
     if built_in := BUILT_IN.get(name := str(cfg or DEFAULT_MODEL)):
         paths += [built_in.cfg, built_in.names, find_weights(name)]
-    return [path for path in (*paths, getattr(args, "calibration", None)) if path]
+    return with_data_files(filter(None, (*paths, getattr(args, "calibration", None))))
+
+
+def with_data_files(paths: Iterable[PathLike]) -> list[PathLike]:
+    """The paths, and the lists and names file of any .data file among them."""
+    files: list[PathLike] = []
+    for path in paths:
+        files += DataFile(path).files() if is_data_file(path) and os.path.isfile(path) else [path]
+    return files
 
 
 def claims_from(
