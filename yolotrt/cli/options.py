@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterable
 from itertools import chain
 from typing import Any
@@ -75,6 +75,12 @@ def add_threshold_options(parser: ArgumentParser) -> None:
     add("--iou", "--nms", type=float, help="overlap above which NMS removes a box (default: 0.45)")
 
 
+def add_classes_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--classes", action="extend", type=_classes, metavar="A,B", help="names or numbers to keep"
+    )
+
+
 def add_overwrite_option(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--overwrite",
@@ -119,3 +125,16 @@ def detector_from(args: Namespace) -> Detector:
     detector = Detector(**detector_options(args))
     log.info("%s", detector.description)
     return detector
+
+
+def count(text: str) -> int:
+    """The type of an option that takes a whole number above 0."""
+    if not text.isdecimal() or not int(text):
+        raise ArgumentTypeError(f"{text} is not a whole number above 0")
+    return int(text)
+
+
+def _classes(text: str) -> list[str]:
+    if not (names := [name.strip() for name in text.split(",") if name.strip()]):
+        raise ArgumentTypeError("give class names or numbers, with commas between")
+    return names
