@@ -1,5 +1,6 @@
 import io
 import os
+import re
 import struct
 import tracemalloc
 import zlib
@@ -10,54 +11,155 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
-from tests.apps.media import put
 from tests.support import DOG
 from yolotrt import YoloTrtError
+from yolotrt.vision.decoding import is_picture, picture_size
 from yolotrt.vision.pictures import MAX_BYTES, read_picture
 
 SMALL = Image.open(DOG).resize((64, 48))
 
 
+NOISE = np.random.default_rng(0).integers(0, 256, (48, 64, 4), np.uint8)
+DEEP = np.asarray(SMALL.convert("RGBA")).astype(np.uint16) * 256 + NOISE
+MODES = {
+    "jpeg": "RGB L CMYK",
+    "png": "RGB 1 L LA RGBA P",
+    "bmp": "RGB 1 L RGBA P",
+    "tiff": "RGB 1 L LA RGBA P CMYK",
+    "webp": "RGB RGBA",
+    "ppm": "RGB 1 L",
+    "gif": "RGB L RGBA",
+    "jpeg2000": "RGB L RGBA",
+    "avif": "RGB L RGBA",
+}
+
+
+def put(name, data):
+    Path(name).write_bytes(data)
+    return Path(name)
+
+
 def saved(kind, mode="RGB", **options):
-    image = SMALL.convert(mode) if mode != "I;16" else SMALL.convert("L")
-    if mode == "I;16":
-        image = Image.fromarray(np.asarray(image).astype(np.uint16) * 257)
+    image = SMALL.convert(mode)
+    if "A" in mode:
+        image.putalpha(Image.fromarray(NOISE[:, :, 3]))
     file = io.BytesIO()
     image.save(file, kind, **options)
     return file.getvalue()
 
 
-def turned(orientation):
+def encoded(suffix, pixels, *options):
+    return cv2.imencode(suffix, np.ascontiguousarray(pixels), options)[1].tobytes()
+
+
+def turned(orientation, kind="JPEG", **options):
     exif = Image.Exif()
     exif[0x0112] = orientation
-    return saved("JPEG", exif=exif)
+    return saved(kind, exif=exif.tobytes(), **options)
 
 
+def with_gamma():
+    chunks = PngImagePlugin.PngInfo()
+    chunks.add(b"gAMA", struct.pack(">I", 45455))
+    return saved("PNG", pnginfo=chunks)
+
+
+def holed(data, start, end):
+    start, end = int(start * len(data)), int(end * len(data))
+    return data[:start] + bytes(end - start) + data[end:]
+
+
+def oddities(data):
+    """The same picture, as various cameras write it."""
+    scan = data.index(b"\xff\xda")
+    return {
+        "zeros-at-end": data[:-2] + bytes(16) + data[-2:],
+        "filler-at-end": data[:-2] + b"\xaa" * 999 + data[-2:],
+        "stray-at-end": data[:-2] + b"\x12\x34\x56" + data[-2:],
+        "aligned": data[:scan] + re.sub(rb"(?=\xff[\xd0-\xd7])", bytes(3), data[scan:]),
+        "fill-bytes": data.replace(b"\xff\xdb", b"\xff\xff\xff\xdb", 1),
+        "stray-in-header": data.replace(b"\xff\xdb", b"a firmware's slip\xff\xdb", 1),
+        "zeroed-scan-fields": data[: scan + 11] + bytes(3) + data[scan + 14 :],
+        "jfif-2": data.replace(b"JFIF\0\1", b"JFIF\0\2"),
+        "trailer": data + b"a phone's own data",
+    }
+
+
+RESTARTING = encoded(".jpg", cv2.imread(str(DOG))[::3, ::3], cv2.IMWRITE_JPEG_RST_INTERVAL, 4)
 FILES = {
-    "plain.jpg": saved("JPEG"),
-    "UPPER.JPG": saved("JPEG"),
     "a [1] (копия) 犬.jpg": saved("JPEG"),
-    "grey.jpg": saved("JPEG", "L"),
-    "cmyk.jpg": saved("JPEG", "CMYK"),
     "progressive.jpg": saved("JPEG", progressive=True),
-    "trailer.jpg": saved("JPEG") + b"a phone's own data",
-    "padded.jpg": saved("JPEG").replace(b"\xff\xdb", b"\xff\xff\xff\xdb", 1),
+    "411.jpg": encoded(".jpg", NOISE[:, :, :3], cv2.IMWRITE_JPEG_SAMPLING_FACTOR, 0x411111),
     "misnamed.jpg": saved("PNG"),
-    **{f"exif{number}.jpg": turned(number) for number in range(1, 9)},
-    **{f"{mode}.png": saved("PNG", mode) for mode in ("1", "L", "LA", "RGBA", "P", "I;16")},
-    "deep.png": cv2.imencode(".png", np.asarray(SMALL).astype(np.uint16) * 257)[1].tobytes(),
-    **{f"other.{kind}": saved(kind) for kind in ("bmp", "tiff", "webp", "ppm", "jpeg2000")},
+    "profile-first.jpg": b"\xff\xd8\xff\xe2\xff\xff" + bytes(0xFFFD) + turned(6)[2:],
+    "broken-exif.jpg": saved("JPEG", exif=b"Exif\0\0nonsense"),
+    "turned-and-padded.jpg": oddities(turned(6))["zeros-at-end"],
+    "gamma.png": with_gamma(),
+    "lossy.jpeg2000": saved("JPEG2000", irreversible=True, quality_layers=[9]),
+    "jpeg.tiff": saved("TIFF", "YCbCr", compression="jpeg"),
+    "text.ppm": encoded(".ppm", NOISE[:, :, :3], cv2.IMWRITE_PXM_BINARY, 0),
+    "sun.ras": encoded(".ras", NOISE[:, :, :3]),
+    "deep.avif": encoded(".avif", DEEP[:, :, :3] >> 6, cv2.IMWRITE_AVIF_DEPTH, 10),
+    **{f"{name}.jpg": data for name, data in oddities(RESTARTING).items()},
+    **{f"{mode}.{kind}": saved(kind, mode) for kind in MODES for mode in MODES[kind].split()},
+    **{
+        f"exif{number}.{kind}": turned(number, kind)
+        for kind in ("jpeg", "png", "webp", "tiff")
+        for number in range(1, 9)
+    },
+    **{
+        f"pages.{kind}": saved(kind, save_all=True, append_images=[SMALL.rotate(9)])
+        for kind in ("mpo", "png", "tiff", "webp", "gif")
+    },
+    **{f"deep{x}": encoded(x, DEEP[:, :, :3]) for x in (".png", ".tif", ".ppm", ".jp2")},
+    **{f"deep-grey{x}": encoded(x, DEEP[:, :, 0]) for x in (".png", ".tif", ".pgm", ".jp2")},
+    **{f"deep-alpha{x}": encoded(x, DEEP) for x in (".png", ".tif", ".jp2")},
 }
 
 
 @pytest.mark.parametrize("name", FILES)
 def test_a_file_gives_the_bytes_of_imread(name):
     path = put(name, FILES[name])
-    for form in (path, str(path), FILES[name], bytearray(FILES[name]), memoryview(FILES[name])):
-        np.testing.assert_array_equal(read_picture(form), cv2.imread(name), strict=True)
-    np.testing.assert_array_equal(read_picture(path, grey=True), cv2.imread(name, 0), strict=True)
+    for grey, mode in ((False, cv2.IMREAD_COLOR), (True, cv2.IMREAD_GRAYSCALE)):
+        pixels = read_picture(path, grey=grey)
+        np.testing.assert_array_equal(
+            pixels, cv2.imdecode(np.fromfile(path, "u1"), mode), strict=True
+        )
+        assert pixels.flags.c_contiguous
+        assert pixels.flags.writeable
+    assert is_picture(FILES[name][:32])
+    assert sorted(picture_size(FILES[name], name)) == sorted(pixels.shape)
+
+
+def test_every_form_of_a_file_gives_the_same():
+    data = DOG.read_bytes()
+    for form in (DOG, str(DOG), data, bytearray(data), memoryview(data)):
+        assert np.array_equal(read_picture(form), cv2.imread(str(DOG)))
+
+
+def test_a_jpeg_that_lacks_only_its_end_marker_is_whole():
+    assert np.array_equal(read_picture(RESTARTING[:-2]), read_picture(RESTARTING))
+
+
+@pytest.mark.parametrize("oddity", oddities(RESTARTING))
+def test_a_harmless_oddity_hides_no_damage(oddity):
+    data = oddities(RESTARTING)[oddity]
+    for damaged in (holed(data, 0.4, 0.5), data[: len(data) // 2]):
+        with pytest.raises(YoloTrtError, match="damaged"):
+            read_picture(damaged)
+
+
+@pytest.mark.parametrize("orientation", range(2, 9))
+def test_an_avif_is_turned_like_a_jpeg(orientation):
+    avif, jpeg = (read_picture(turned(orientation, kind, quality=95)) for kind in ("AVIF", "JPEG"))
+    assert cv2.absdiff(avif, jpeg).mean() < 4
+
+
+def test_a_video_is_no_picture():
+    assert not is_picture(b"\0\0\0\x20ftypisom\0\0\2\0isomiso2avc1mp41")
+    assert is_picture(b"\0\0\0\x18ftypheix\0\0\0\0mif1heix")
 
 
 def test_exif_rotation_is_applied():
@@ -84,7 +186,14 @@ def test_a_large_file_is_read_whole():
         (saved("JPEG")[:-200], "cut short"),
         (saved("JPEG")[:40], "cut short"),
         (DOG.read_bytes()[:80_000].ljust(DOG.stat().st_size, b"\0"), "cut short"),
-        (b"\0\0\0\x18ftypheic" + bytes(99), "not a picture in a known format"),
+        (b"\0\0\0\x18ftypheic" + bytes(99), "is HEIF"),
+        (b"\0\0\0\x18ftypmif1\0\0\0\0mif1heix" + bytes(99), "is HEIF"),
+        (b"\xff\x0a" + bytes(99), "is JPEG XL"),
+        (encoded(".tif", DEEP[:, :, 0].astype(np.float32)), "32-bit"),
+        (holed(DOG.read_bytes(), 0.333, 0.358), "damaged"),
+        (holed(saved("JPEG"), 0.7, 0.999)[:-2] + b"\xff\xd9", "damaged"),
+        (holed(saved("PNG"), 0.5, 0.51), "damaged"),
+        *((saved(kind)[:-200], "cut short") for kind in ("BMP", "TIFF", "PPM", "GIF", "AVIF")),
         (saved("JPEG", progressive=True)[:-200], "cut short"),
         (saved("PNG")[:-200], "cut short"),
         (saved("WEBP")[:-200], "cut short"),
@@ -132,8 +241,8 @@ def claiming(kind, side):
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "BMP"])
-def test_too_many_pixels_are_refused_from_the_header(kind, monkeypatch):
-    monkeypatch.delattr(cv2, "imdecode")
+def test_too_many_pixels_are_refused_from_the_header(kind):
+    assert picture_size(claiming(kind, 30000), "") == (30000, 30000)
     with pytest.raises(YoloTrtError, match="is 30000x30000, over the limit of 250,000,000 pixels"):
         read_picture(claiming(kind, 30000))
 

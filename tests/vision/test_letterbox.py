@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+import cv2
 import numpy as np
 import pytest
 
@@ -6,7 +9,7 @@ from yolotrt import Detector
 from yolotrt.darknet.model import load_model
 from yolotrt.regression.darknet import Darknet
 from yolotrt.runtimes import trace
-from yolotrt.vision.letterbox import network_input, placement
+from yolotrt.vision.letterbox import network_input, opencv_resize, placement
 
 SIZES = [(96, 64), (768, 576), (31, 17), (2, 2), (97, 333), (1920, 1080), (50, 3), (640, 201)]
 
@@ -22,6 +25,19 @@ def test_the_input_is_darknets_bit_for_bit(residual):
             picture = noise(*size, 3)
             expected = darknet.run(picture, 0.5, 0.45, layers=True).input
             assert np.array_equal(network_input(picture, model.spec), expected), size
+
+
+def test_opencvs_resize_is_matched_byte_for_byte(residual):
+    rng = np.random.default_rng(0)
+    odd = [(1, 1), (1, 9), (192, 128), (48, 32), *rng.integers(1, 300, (40, 2)).tolist()]
+    spec = replace(load_model(residual).spec, resize="opencv", letterbox=False)
+    for size in SIZES + odd:
+        picture = noise(*size, 3)
+        expected = cv2.resize(picture, (spec.width, spec.height))[:, :, ::-1].transpose(2, 0, 1)
+        assert np.array_equal(network_input(picture, spec), expected / np.float32(255)), size
+        target = rng.integers(1, 200, 2).tolist()
+        for pixels in (picture, noise(*size)):
+            assert np.array_equal(opencv_resize(pixels, *target), cv2.resize(pixels, target)), size
 
 
 @pytest.mark.gpu

@@ -9,7 +9,6 @@ from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
@@ -21,6 +20,7 @@ from yolotrt.vision.pictures import Picture, Pixels, read_picture
 FONT_FOLDERS = (
     *("~/.local/share/fonts", "~/.fonts", "/usr/local/share/fonts", "/usr/share/fonts"),
     *("/Library/Fonts", "/System/Library/Fonts"),
+    *("~/AppData/Local/Microsoft/Windows/Fonts", os.environ.get("WINDIR", "C:/Windows") + "/Fonts"),
 )
 
 _BUILT_IN_FONT = ""
@@ -46,9 +46,8 @@ def draw(picture: Picture, detections: Detections) -> Pixels:
     boxes = np.clip(detections.xyxy, 0, [width - 1, height - 1] * 2).round().astype(int).tolist()
     rows = list(zip(boxes, detections.class_id.tolist(), detections.confidence, strict=True))
     for (left, top, right, bottom), class_id, _ in reversed(rows):
-        for inset in range(min(line, 1 + min(right - left, bottom - top) // 2)):
-            corners = (left + inset, top + inset), (right - inset, bottom - inset)
-            cv2.rectangle(canvas, *corners, colour(class_id))
+        box = canvas[top : bottom + 1, left : right + 1]
+        box[:line] = box[-line:] = box[:, :line] = box[:, -line:] = colour(class_id)
     taken = np.zeros((height, width), bool)
     for (left, top, _, _), class_id, score in rows:
         name = _lettering(shown_name(detections.names[class_id], class_id), text, class_id)
