@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from yolotrt.darknet import catalog
@@ -14,8 +15,12 @@ from yolotrt.darknet.precision import Precision
 from yolotrt.darknet.spec import Spec
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import PathLike
-from yolotrt.runtimes import Runtime, choose_runtime, open_runtime
+from yolotrt.quantization import calibrate
+from yolotrt.quantization.calibration import is_saved
+from yolotrt.quantization.pictures import listed
+from yolotrt.runtimes import Runtime, choose_runtime
 from yolotrt.runtimes.archive import is_archive
+from yolotrt.runtimes.base import Parts
 from yolotrt.runtimes.built import Built
 
 
@@ -33,21 +38,44 @@ def choose_precision(
     runtime: str,
     device: int,
     budget: float | None = None,
-    save_calibration: PathLike | None = None,
+    batch: int = 1,
 ) -> Precision:
-    """For INT8, this calibrates or reads an earlier calibration."""
-    given = {"calibration": calibration, "budget": budget, "save-calibration": save_calibration}
+    """For INT8, this reads a saved calibration, or makes one that suits the engine for `batch`."""
+    check_int8_options(precision, calibration=calibration, budget=budget)
+    if calibration is None:
+        return Precision(precision or "fp32")
+    return Precision(
+        "int8", calibrate(model, calibration, runtime, device, budget, (batch,)).scales
+    )
+
+
+def check_int8_options(precision: str | None, **given: object) -> None:
     for option, value in given.items():
         if value is not None and precision != "int8":
             raise YoloTrtError(
-                f"{option} is for int8, not {precision or 'fp32'}; give --precision int8"
+                f"{option.replace('_', '-')} is for int8, not {precision or 'fp32'}; give"
+                " --precision int8"
             )
-    if calibration is None:
-        return Precision(precision or "fp32")
-    from yolotrt.quantization import find_scales
 
-    scales = find_scales(model, calibration, runtime, device, budget, save_calibration)
-    return Precision("int8", scales)
+
+def _open_compiled(
+    kind: type[Runtime],
+    model: Model,
+    precision: str | None,
+    calibration: Any,
+    device: int,
+    budget: float | None,
+) -> tuple[str, Runtime]:
+    """A wide INT8 engine rounds otherwise, so it faces the accuracy gate when first needed."""
+    given = listed(calibration)
+    choose = partial(choose_precision, model, precision, given, kind.name, device, budget)
+    first = choose()
+    gated = given is not None and not is_saved(given)
+
+    def compile_for(batch: int) -> Parts:
+        return kind.compile(model, choose(batch) if gated and batch > 1 else first, device, batch)
+
+    return first.name, kind(model.spec, compile_for(1), device, compile_for)
 
 
 def load(
@@ -71,15 +99,10 @@ def load(
             )
     if isinstance(model, Model) or model in list(catalog.BUILT_IN) or not is_archive(model):
         kind = choose_runtime(runtime, device)  # it fails sooner than a download does
-        loaded = (
-            model if isinstance(model, Model) else load_model(model, weights, names, size, darknet)
-        )
-
-        def open_compiled() -> tuple[str, Runtime]:
-            chosen = choose_precision(loaded, precision, calibration, kind.name, device, budget)
-            return chosen.name, open_runtime(kind, loaded, chosen, device)
-
-        return Loaded(loaded, loaded.spec, open_compiled)
+        if not isinstance(model, Model):
+            model = load_model(model, weights, names, size, darknet)
+        opening = partial(_open_compiled, kind, model, precision, calibration, device, budget)
+        return Loaded(model, model.spec, opening)
 
     built = Built.read(model)
     spec = built.spec

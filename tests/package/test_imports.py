@@ -12,7 +12,8 @@ from tests.support import ROOT
 
 ORDER = [
     {"errors", "text"},
-    {"files", "fields", "detections"},
+    {"files", "fields", "checked_json", "detections"},
+    {"overwrite"},
     {"darknet"},
     {"vision"},
     {"export"},
@@ -29,7 +30,7 @@ ORDER = [
     {"__init__", "__main__"},
 ]
 RANK = {part: rank for rank, parts in enumerate(ORDER) for part in parts}
-HEAVY = ("tensorrt", "cuda", "pycuda", "onnx", "ray", "matplotlib", "requests", "tqdm")
+HEAVY = ("cv2", "tensorrt", "cuda", "pycuda", "onnx", "ray", "matplotlib", "requests", "tqdm")
 
 
 def imported_parts(source, package):

@@ -105,11 +105,13 @@ def engine(monkeypatch):
     """Stands in for TensorRT: the CPU, with `fault` applied to the scales of each build."""
 
     class Engine(CpuRuntime):
-        name, built, fault = "tensorrt", [], dict
+        name, built, fault, faulty_batch = "tensorrt", [], dict, 1
 
         @staticmethod
         def compile(model, precision, device, batch):
             Engine.built.append(scales := precision.scales)
+            if batch != Engine.faulty_batch:
+                return CpuRuntime.compile(model, precision, device, batch)
             faulty = replace(precision, scales=replace(scales, ranges=Engine.fault(scales.ranges)))
             return CpuRuntime.compile(model, faulty, device, batch)
 
@@ -135,6 +137,24 @@ def test_an_engine_that_fails_is_built_again_with_more_kept(model, arrays, quick
     assert 2 in confirmed.scales.kept - engine.built[0].kept
     assert engine.built[-1] == confirmed.scales
     assert confirmed.gate.loss <= 5
+
+
+def test_a_wide_engine_faces_the_gate_before_it_runs(model, arrays, quick, engine, monkeypatch):
+    def prepare(self, batch):
+        self.more(batch)
+        return 1
+
+    def init(self, spec, parts, device, more):
+        CpuRuntime.__init__(self, spec, parts, device, more)
+        self.more = more
+
+    engine.__init__, engine.prepare, engine.faulty_batch = init, prepare, 4
+    engine.fault = lambda ranges: {**ranges, 0: 100 * ranges[0], 1: 100 * ranges[1]}
+    monkeypatch.setattr("yolotrt.loading.choose_runtime", lambda *_: engine)
+    with Detector(model, precision="int8", calibration=arrays, budget=5, batch=4) as detect:
+        assert 2 not in engine.built[-1].kept
+        detect.batch(arrays[:1])
+    assert 2 in engine.built[-1].kept
 
 
 @pytest.mark.slow

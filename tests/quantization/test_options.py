@@ -70,7 +70,7 @@ def test_the_cache_goes_by_content(model, folder, quick, tmp_path):
         ([*INT8, "x", "--budget", "-1"], "from 0 to 100"),
         ([*INT8, "x", "--budget", "nan"], "from 0 to 100"),
         ([*INT8, "x", "--save-calibration", "x/0.jpg"], "ends in .json"),
-        ([*INT8, "x", "--save-calibration", "a.json", "-o", "./a.json"], "each its own file"),
+        ([*INT8, "x", "--save-calibration", "a.json", "-o", "./a.json"], "wanted by two outputs"),
         ([*INT8, str(DOG)], "at least 6 different pictures"),
     ],
 )

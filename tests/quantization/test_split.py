@@ -1,5 +1,6 @@
 import shutil
 
+import av
 import cv2
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from tests.support import DOG
 from yolotrt import YoloTrtError
 from yolotrt.quantization.pictures import Views, distinct, sample, split
+from yolotrt.vision.pictures import read_picture
 
 
 def noise(count):
@@ -85,3 +87,31 @@ def test_a_picture_of_one_pixel_has_views():
 def test_refusals(given, words):
     with pytest.raises(YoloTrtError, match=words):
         split(sample(given()))
+
+
+def test_a_video_gives_frames_a_second_apart_from_its_whole_length(tmp_path, monkeypatch):
+    with av.open(str(video := tmp_path / "fade.mp4"), "w") as file:
+        stream = file.add_stream("libx264", 2)
+        stream.width = stream.height = 32
+        for number in range(48):
+            pixels = np.full((32, 32, 3), 5 * number, np.uint8)
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "bgr24")))
+        file.mux(stream.encode())
+
+    def seconds():
+        views = [view for side in split(sample(video)) for view in side.pictures]
+        return sorted(round(read_picture(view).mean() / 10) for view in views)
+
+    assert seconds() == list(range(24))
+    monkeypatch.setattr("yolotrt.quantization.pictures._MOST_PICTURES", 6)
+    assert seconds() == [0, 4, 8, 12, 16, 20]
+
+
+def test_a_data_file_gives_its_training_pictures(folder, tmp_path):
+    pictures = sorted(folder.iterdir())
+    (tmp_path / "train.txt").write_text("\n".join(map(str, pictures[:6])))
+    (tmp_path / "valid.txt").write_text("\n".join(map(str, pictures[6:])))
+    (data := tmp_path / "obj.data").write_text(
+        f"train={tmp_path}/train.txt\nvalid={tmp_path}/valid.txt"
+    )
+    assert sorted(sample(data).values()) == list(map(str, pictures[:6]))

@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import logging
-import os
 from argparse import ArgumentParser, Namespace
 
-from yolotrt.cli.options import add_model_options, add_runtime_options, model_files, model_from
+from yolotrt.cli import options
+from yolotrt.darknet.model import Model
+from yolotrt.darknet.precision import Precision
 from yolotrt.detector import check_batch
 from yolotrt.errors import YoloTrtError
-from yolotrt.files import Protected
-from yolotrt.loading import choose_precision
+from yolotrt.loading import check_int8_options, choose_precision
+from yolotrt.media import find_sources
+from yolotrt.overwrite import Kind
+from yolotrt.quantization import calibrate
+from yolotrt.quantization.calibration import CALIBRATION, is_saved
 from yolotrt.runtimes import choose_runtime
+from yolotrt.runtimes.archive import read_archive
 from yolotrt.runtimes.built import Built
 
 log = logging.getLogger("yolotrt")
+
+BUILT = Kind("a built file", lambda path: "spec" in read_archive(path, parts=False)[0])
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,31 +31,35 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--save-calibration", metavar="FILE.json", help="write a file to give as --calibration"
     )
-    add_model_options(parser)
-    add_runtime_options(parser)
+    options.add_overwrite_option(parser)
+    options.add_model_options(parser)
+    options.add_runtime_options(parser)
 
 
 def run(args: Namespace) -> int:
     check_batch(args.batch)
-    kind = choose_runtime(args.runtime, args.device, to_run=False)
-    model = model_from(args)
-    outputs = [path for path in (args.output, args.save_calibration) if path]
-    for output in outputs:
-        Protected(model_files(args, model)).protect(output)
-    if len(set(map(os.path.realpath, outputs))) < len(outputs):
-        raise YoloTrtError(f"{args.output}: is also --save-calibration; give each its own file")
-    gate_on = "cpu" if kind.name == "cpu" else "auto"  # TensorRT-RTX can build without a GPU
-    precision = choose_precision(
-        model,
+    check_int8_options(
         args.precision,
-        args.calibration,
-        gate_on,
-        args.device,
-        args.budget,
-        args.save_calibration,
+        calibration=args.calibration,
+        budget=args.budget,
+        save_calibration=args.save_calibration,
     )
+    if args.save_calibration and not args.save_calibration.lower().endswith(".json"):
+        raise YoloTrtError(
+            f"{args.save_calibration}: a calibration is JSON; give a name that ends in .json"
+        )
+    kind = choose_runtime(args.runtime, args.device, to_run=False)
+    model = options.model_from(args)
+    calibrating = args.calibration and not is_saved(args.calibration)
+    pictures = find_sources(args.calibration, lambda _: None) if calibrating else []
+    claims = options.claims_from(args, [one.target for one in pictures if one.is_file], model)
+    claims.claim(args.output, BUILT)
+    claims.claim(args.save_calibration, CALIBRATION)
+
+    batches = sorted({1, args.batch or 1})
+    gate_on = "cpu" if kind.name == "cpu" else "auto"  # TensorRT-RTX can build without a GPU
     parts: dict[str, bytes] = {}
-    for batch in sorted({1, args.batch or 1}):
+    for batch, precision in zip(batches, _precisions(args, model, gate_on, batches), strict=True):
         parts |= kind.compile(model, precision, args.device, batch)
     what = f"{model.spec}, runtime {kind.name}, precision {precision.name}"
     if args.output:
@@ -60,3 +71,17 @@ def run(args: Namespace) -> int:
     else:
         log.info("The engine is in the cache: %s", what)
     return 0
+
+
+def _precisions(args: Namespace, model: Model, runtime: str, batches: list[int]) -> list[Precision]:
+    """One for each batch size. For the cache, they are those that a `Detector` would choose."""
+    given = (args.calibration, runtime, args.device, args.budget)
+    if args.calibration is None or not (args.output or args.save_calibration):
+        return [choose_precision(model, args.precision, *given, batch) for batch in batches]
+    # A saved calibration never faces the gate again, so it must also suit the widest engine.
+    widest = [None] if args.save_calibration and not args.batch else []
+    found = calibrate(model, *given, (*batches, *widest))
+    if args.save_calibration:
+        found.save(args.save_calibration)
+        log.info("Wrote the calibration to %s", args.save_calibration)
+    return [Precision("int8", found.scales)] * len(batches)

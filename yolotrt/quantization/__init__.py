@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import logging
-import os
 from collections.abc import Callable
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -12,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 from yolotrt.darknet.model import Model
 from yolotrt.darknet.precision import Scales
 from yolotrt.errors import YoloTrtError
-from yolotrt.files import PathLike
 from yolotrt.quantization.calibration import Calibration, identity, is_saved
 from yolotrt.quantization.pictures import Views, sample, split
 from yolotrt.runtimes import cache, choose_runtime
@@ -20,10 +18,10 @@ from yolotrt.runtimes import cache, choose_runtime
 if TYPE_CHECKING:
     from yolotrt.quantization.gate import Gate
 
-__all__ = ["Calibration", "calibrate", "find_scales"]
+__all__ = ["Calibration", "calibrate"]
 
 DEFAULT_BUDGET = 1.0
-METHOD_VERSION = 1
+METHOD_VERSION = 2
 """Raise it with every change to the split, the ranges, the gate or the placement of Q/DQ."""
 
 _PART = "calibration.json"
@@ -32,30 +30,18 @@ _FEW_PICTURES = 50
 log = logging.getLogger("yolotrt")
 
 
-def find_scales(
+def calibrate(
     model: Model,
-    calibration: Any,
+    given: Any,
     runtime: str = "auto",
     device: int = 0,
     budget: float | None = None,
-    save_to: PathLike | None = None,
-) -> Scales:
-    """The scales of `calibrate`, after writing its file to `save_to`."""
-    if save_to is not None and not os.fspath(save_to).lower().endswith(".json"):
-        raise YoloTrtError(f"{save_to}: a calibration is JSON; give a name that ends in .json")
-    found = calibrate(model, calibration, runtime, device, budget)
-    if save_to is not None:
-        found.save(save_to)
-        log.info("Wrote the calibration to %s", save_to)
-    return found.scales
-
-
-def calibrate(
-    model: Model, given: Any, runtime: str = "auto", device: int = 0, budget: float | None = None
+    batches: tuple[int | None, ...] = (1,),
 ) -> Calibration:
     """From pictures, a calibration that loses at most `budget` points of AP50 on this runtime.
 
-    `given` may also be a saved calibration, which is taken at its word.
+    The engine for each of `batches` is scored, where None stands for the widest batch. `given` may
+    also be a saved calibration, which is taken at its word.
     """
     if budget is not None and not (isinstance(budget, float | Real) and 0 <= budget <= 100):
         raise YoloTrtError(f"budget is {budget!r}; give points of AP50 from 0 to 100, such as 1")
@@ -68,13 +54,18 @@ def calibrate(
             )
     else:
         budget = DEFAULT_BUDGET if budget is None else float(budget)
-        found = _from_pictures(model, given, runtime, device, budget)
+        found = _from_pictures(model, given, runtime, device, budget, batches)
     log.info("%s", found)
     return found
 
 
 def _from_pictures(
-    model: Model, given: Any, runtime: str, device: int, budget: float
+    model: Model,
+    given: Any,
+    runtime: str,
+    device: int,
+    budget: float,
+    batches: tuple[int | None, ...],
 ) -> Calibration:
     """The CPU's search is cached by itself, so that every GPU and TensorRT starts from it."""
     kind, pictures = choose_runtime(runtime, device), sample(given)
@@ -101,12 +92,17 @@ def _from_pictures(
     found = _cached(model, key, "cpu", search)
     if kind.name == "cpu":
         return found
+    from yolotrt.quantization.gate import Engines
     from yolotrt.runtimes.gpu.tensorrt.build import GRAPH_VERSION
 
-    key |= {"searched": found.to_json(), "graph": GRAPH_VERSION, **kind.target(device)}
-    return _cached(
-        model, key, kind.name, lambda: prepared()[0].check(found.scales, kind.name, device)
-    )
+    key |= {
+        "searched": found.to_json(),
+        "batches": batches,
+        "graph": GRAPH_VERSION,
+        **kind.target(device),
+    }
+    engines = Engines(kind.name, device, batches)
+    return _cached(model, key, kind.name, lambda: prepared()[0].check(found.scales, engines))
 
 
 def _cached(

@@ -6,21 +6,25 @@ import json
 import os
 import re
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Literal
 
+from msgspec import Meta, Struct, structs
+
+from yolotrt import checked_json
 from yolotrt.darknet.layers import Convolutional
 from yolotrt.darknet.model import Model
 from yolotrt.darknet.precision import Scales
 from yolotrt.errors import YoloTrtError
-from yolotrt.fields import Field
 from yolotrt.files import PathLike, read_text, reading, writing
+from yolotrt.overwrite import Kind
 
 KIND, VERSION = "yolotrt calibration", 1
 MAX_BYTES = 1 << 20
+CALIBRATION = Kind.starting_with(
+    "a calibration file", rb'.{0,3}\s*{\s*"format":\s*"yolotrt calibration"'
+)
 
 _REMEDY = "calibrate again with --calibration PICTURES"
-_MOST = 10**9
-_WORD = "[a-z0-9-]{1,64}"
 _LARGEST_RANGE = 1e38
 _MEANINGS = {
     "cfg_sha256": "another cfg",
@@ -30,16 +34,33 @@ _MEANINGS = {
 }
 
 
-class Verdict(NamedTuple):
+_Word = Annotated[str, Meta(pattern=r"\A[a-z0-9-]{1,64}\Z")]
+_Points = Annotated[float, Meta(ge=0, le=100)]
+_Count = Annotated[int, Meta(ge=0, le=10**9)]
+
+
+class Verdict(Struct, frozen=True):
     """What the gate measured. `budget` and `loss` are in points of AP50."""
 
-    runtime: str
-    budget: float
-    loss: float
-    calibrated_on: int
-    held_out: int
-    views: int
-    labels: int
+    runtime: _Word
+    budget: _Points
+    loss: _Points
+    calibrated_on: _Count
+    held_out: _Count
+    views: _Count
+    labels: _Count
+
+
+class _Header(Struct):
+    format: Literal["yolotrt calibration"]
+    version: Annotated[int, Meta(ge=1)]
+
+
+class _File(_Header):
+    model: dict[str, Any]
+    gate: Verdict
+    kept: list[_Count]
+    ranges: dict[str, Any]
 
 
 def identity(model: Model) -> dict[str, str]:
@@ -71,7 +92,7 @@ class Calibration:
             "format": KIND,
             "version": VERSION,
             "model": self.model,
-            "gate": self.gate._asdict(),
+            "gate": structs.asdict(self.gate),
             "kept": sorted(self.scales.kept),
             "ranges": dict(sorted(self.scales.ranges.items())),
         }
@@ -88,38 +109,32 @@ class Calibration:
     @classmethod
     def parse(cls, text: str, name: object, model: Model) -> Calibration:
         """The calibration in a file's text, refused unless it is whole and is for `model`."""
-        content = Field.parse(text, name, _REMEDY)
-        content["format"].text(KIND, f'"{KIND}"')
-        if (version := _integer(content["version"], 1, _MOST)) > VERSION:
+        value = checked_json.parse(text, name, _REMEDY)
+        version = checked_json.convert(value, _Header, name, _REMEDY, strict=True).version
+        if version > VERSION:
             raise YoloTrtError(
                 f"{name}: has format version {version}, and this yolotrt reads up to {VERSION};"
                 f" upgrade it, or {_REMEDY}"
             )
-        own = identity(model)
-        for key, value in own.items():
-            if (theirs := content["model"][key].text(_WORD, "a word")) != value:
+        content = checked_json.convert(value, _File, name, _REMEDY, strict=True)
+        own, layers = identity(model), model.network.layers
+        for key, ours in own.items():
+            if (theirs := content.model.get(key)) != ours:
+                shown = ascii(str(theirs)[:16]).strip("'")
                 raise YoloTrtError(
-                    f"{name}: was made for {_MEANINGS[key]} ({key} {theirs[:16]}, not"
-                    f" {value[:16]}); use the model that it was made for, or {_REMEDY}"
+                    f"{name}: was made for {_MEANINGS[key]} ({key} {shown}, not"
+                    f" {ours[:16]}); use the model that it was made for, or {_REMEDY}"
                 )
-        layers, gate = model.network.layers, content["gate"]
-        ranges = {
-            i: content["ranges"][str(i)].number(0, _LARGEST_RANGE) for i in range(len(layers))
-        }
-        kept = frozenset(_integer(item, 0, len(layers) - 1) for item in content["kept"].items())
-        if not all(isinstance(layers[index], Convolutional) for index in kept):
-            raise content["kept"].wrong("a list of the numbers of convolutions")
-        points = (gate[key].number(0, 100) for key in ("budget", "loss"))
-        counts = (_integer(gate[key], 0, _MOST) for key in Verdict._fields[3:])
-        verdict = Verdict._make([gate["runtime"].text(_WORD, "a word"), *points, *counts])
-        return cls(own, Scales(ranges, kept), verdict)
-
-
-def _integer(field: Field, low: int, high: int) -> int:
-    """Unlike other programs' JSON, ours never spells one as 3.0."""
-    if isinstance(field.value, float):
-        raise field.wrong("a whole number")
-    return field.integer(low, high)
+        ranges = {}
+        for index in range(len(layers)):
+            limit: Any = content.ranges.get(str(index))
+            if type(limit) not in (int, float) or not 0 <= limit <= _LARGEST_RANGE:
+                raise checked_json.wrong(name, f"ranges.{index}", "expected a magnitude", _REMEDY)
+            ranges[index] = float(limit)
+        convolutions = {layer.index for layer in layers if isinstance(layer, Convolutional)}
+        if not convolutions.issuperset(content.kept):
+            raise checked_json.wrong(name, "kept", "expected numbers of convolutions", _REMEDY)
+        return cls(own, Scales(ranges, frozenset(content.kept)), content.gate)
 
 
 def is_saved(given: Any) -> bool:

@@ -6,6 +6,7 @@ import logging
 import math
 from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
 
 from yolotrt.darknet.model import Model
 from yolotrt.darknet.precision import Precision, Scales
@@ -24,6 +25,18 @@ _FIRST_REBUILD = 1 / 8
 log = logging.getLogger("yolotrt")
 
 
+class Engines(NamedTuple):
+    """The engines that are to run the scales."""
+
+    runtime: str = "cpu"
+    device: int = 0
+    batches: tuple[int | None, ...] = (1,)
+    """None stands for the widest batch."""
+
+
+CPU = Engines()
+
+
 class Gate:
     """Layers are ranked on the calibrating views. Those held out only decide how many to keep."""
 
@@ -40,22 +53,29 @@ class Gate:
                 f" {MIN_LABELS} are needed; give --calibration pictures of what it detects"
             )
 
-    def loss(self, scales: Scales, runtime: str = "cpu", device: int = 0) -> float:
-        """AP50 sees only the order of scores, so one that falls to half the threshold is a miss."""
-        model, views = self._model, self._held_out.shown("Checking")
-        precision, conf = Precision("int8", scales), model.variant.conf / 2
-        found = detect(model, precision, views, conf, runtime=runtime, device=device)
-        loss = ap50_loss(found, self._labels)
+    def loss(self, scales: Scales, engines: Engines = CPU) -> float:
+        """That of the worst engine.
+
+        AP50 sees only the order of scores, so one that falls to half the threshold is a miss.
+        """
+        model, (runtime, device, batches) = self._model, engines
+        precision, conf, loss = Precision("int8", scales), model.variant.conf / 2, 0.0
+        for batch in batches:
+            views = self._held_out.shown("Checking")
+            found = detect(
+                model, precision, views, conf, runtime=runtime, device=device, batch=batch
+            )
+            loss = max(loss, ap50_loss(found, self._labels))
         log.info("  %d kept in FP16: %.2f points lost on %s", len(scales.kept), loss, runtime)
         return loss
 
-    def check(self, scales: Scales, runtime: str = "cpu", device: int = 0) -> Calibration:
-        """`scales`, with as many more layers kept as it takes to pass on this runtime."""
-        loss = self.loss(scales, runtime, device)
+    def check(self, scales: Scales, engines: Engines = CPU) -> Calibration:
+        """`scales`, with as many more layers kept as it takes to pass on these engines."""
+        loss = self.loss(scales, engines)
         if loss > self._budget:
-            scales, loss = self._keep_more(scales, loss, runtime, device)
+            scales, loss = self._keep_more(scales, loss, engines)
         verdict = Verdict(
-            runtime=runtime,
+            runtime=engines.runtime,
             budget=self._budget,
             loss=math.floor(loss * 1000) / 1000,
             calibrated_on=len(self._calibrating.pictures),
@@ -65,10 +85,8 @@ class Gate:
         )
         return Calibration(identity(self._model), scales, verdict)
 
-    def _keep_more(
-        self, scales: Scales, loss: float, runtime: str, device: int
-    ) -> tuple[Scales, float]:
-        order = []
+    def _keep_more(self, scales: Scales, loss: float, engines: Engines) -> tuple[Scales, float]:
+        order, runtime = [], engines.runtime
         if set(quantizable(self._model.network)) - scales.kept:
             log.info("That is over the budget of %g; ranking the layers", self._budget)
             ranked = rank(self._model, scales.ranges, self._calibrating)
@@ -77,7 +95,7 @@ class Gate:
         @cache
         def trial(count: int) -> tuple[Scales, float]:
             more = replace(scales, kept=scales.kept.union(order[:count]))
-            return more, self.loss(more, runtime, device) if count else loss
+            return more, self.loss(more, engines) if count else loss
 
         cheap = runtime == "cpu"
         failing, count = 0, min(1, len(order)) if cheap else math.ceil(len(order) * _FIRST_REBUILD)

@@ -5,21 +5,25 @@ from __future__ import annotations
 import hashlib
 import os
 import random
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import cv2
 import numpy as np
+import simplejpeg
+from PIL import Image
 
+from yolotrt.darknet.formats.data_file import DataFile, is_data_file
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import sha256
-from yolotrt.media import find_sources
+from yolotrt.media import Reading, Source, find_sources
 from yolotrt.vision.pictures import Picture, Pixels, read_picture
 
 MIN_PICTURES = 6
 MAX_CALIBRATING, MAX_HELD_OUT = 64, 128
 
+_MOST_PICTURES = MAX_CALIBRATING + MAX_HELD_OUT
 _CALIBRATING_VIEWS, _HELD_OUT_VIEWS = 24, 96
 _MOST_VIEWS_EACH = 16
 _SMALLEST_CROP = 0.6
@@ -67,26 +71,48 @@ def _stretch(side: int, chance: random.Random) -> slice:
     return slice(start, start + length)
 
 
-def sample(given: Any) -> dict[str, Picture]:
-    """A fixed, bounded choice of the pictures, by the hash of their content and in its order."""
-    if isinstance(given, Iterator):
-        given = [_not_pixels(item) for item in given]
-    sources = find_sources(list(given) if getattr(given, "ndim", 0) == 4 else given)
-    pictures = [source.target for source in sources if source.kind == "picture"]
-    if not pictures:
+def listed(given: Any) -> Any:
+    """What `--calibration` names, in a form that can be read several times."""
+    if not isinstance(given, Iterator):
+        return given
+    items = []
+    for item in given:
+        if hasattr(item, "shape"):  # the iterator may reuse it
+            raise YoloTrtError("calibration reads each array several times; give a list of them")
+        items.append(item)
+    return items
+
+
+def sample(given: Any) -> dict[str, Picture | Source]:
+    """A fixed, bounded choice of the pictures and videos, by their content's hash, in its order."""
+    if isinstance(given, str | os.PathLike) and is_data_file(given):
+        given = DataFile(given).file("train", "valid")
+    sources = find_sources(list(given) if getattr(given, "ndim", 0) == 4 else listed(given))
+    usable = [source for source in sources if source.kind == "picture" or source.is_file]
+    if not usable:
         raise YoloTrtError(
             f"{sources[0].name if sources else 'calibration'}: holds no picture to calibrate on;"
-            " give a folder, glob or list of pictures, or a saved calibration"
+            " give pictures, a video file, a .data file or a saved calibration"
         )
-    if len(pictures) > (most := MAX_CALIBRATING + MAX_HELD_OUT):
-        pictures = random.Random(0).sample(pictures, most)
-    return dict(sorted({_digest(picture): picture for picture in pictures}.items()))
+    if len(usable) > _MOST_PICTURES:
+        usable = random.Random(0).sample(usable, _MOST_PICTURES)
+    found = {_digest(one.target): one if one.kind == "video" else one.target for one in usable}
+    return dict(sorted(found.items()))
 
 
-def _not_pixels(item: Any) -> Any:
-    if hasattr(item, "shape"):
-        raise YoloTrtError("calibration reads each array several times; give a list of them")
-    return item
+def _spread_frames(video: Source, most: int) -> Iterator[bytes]:
+    """Frames from the whole video, as JPEGs. Any closer than a second would be near copies."""
+    kept: list[bytes] = []
+    spacing = 1.0
+    for frame in video.frames(Reading(threading.Event())):
+        if isinstance(frame, YoloTrtError):
+            raise frame
+        if (frame.time or 0) >= len(kept) * spacing:
+            kept.append(simplejpeg.encode_jpeg(frame.image, quality=95, colorspace="BGR"))
+        if len(kept) > 2 * most:  # the length is not known beforehand, so thin them out
+            kept, spacing = kept[::2], 2 * spacing
+    count = min(most, len(kept))
+    return (kept[number * len(kept) // count] for number in range(count))
 
 
 def _digest(picture: Picture) -> str:
@@ -103,26 +129,30 @@ def distinct(pictures: Sequence[Picture]) -> list[Picture]:
     kept: list[Picture] = []
     seen = np.empty((0, *_THUMBNAIL), np.int16)
     for picture, pixels in zip(pictures, Views(pictures).shown("Reading"), strict=True):
-        small = cv2.resize(
-            read_picture(pixels, grey=True), _THUMBNAIL, interpolation=cv2.INTER_AREA
-        )
+        grey = Image.fromarray(read_picture(pixels, grey=True))
+        small = np.asarray(grey.resize(_THUMBNAIL, Image.Resampling.BOX))
         if not (np.abs(seen - small).max(axis=(1, 2)) <= _SAME_WITHIN).any():
             kept.append(picture)
             seen = np.concatenate([seen, [small, small[:, ::-1]]])
     return kept
 
 
-def split(sampled: Mapping[str, Picture], grey: bool = False) -> tuple[Views, Views]:
+def split(sampled: Mapping[str, Picture | Source], grey: bool = False) -> tuple[Views, Views]:
     """The views to calibrate on, and those held out. No picture has views on both sides."""
-    pictures = distinct(list(sampled.values()))
+    pictures: list[Picture] = [one for one in sampled.values() if not isinstance(one, Source)]
+    if videos := [one for one in sampled.values() if isinstance(one, Source)]:
+        each = (_MOST_PICTURES - len(pictures)) // len(videos)
+        pictures += [frame for video in videos for frame in _spread_frames(video, each)]
+        pictures.sort(key=_digest)
+    pictures = distinct(pictures)
     if len(pictures) < MIN_PICTURES:
         raise YoloTrtError(
             f"int8 needs at least {MIN_PICTURES} different pictures, as half are held out to check"
             f" its accuracy, and got {len(pictures)}, counting near copies as one; give"
             " --calibration more, 200 if you can"
         )
-    cut = min(len(pictures) // 2, MAX_CALIBRATING)
+    half = min(len(pictures) // 2, MAX_CALIBRATING)
     return (
-        Views.about(_CALIBRATING_VIEWS, pictures[:cut], grey),
-        Views.about(_HELD_OUT_VIEWS, pictures[cut:], grey),
+        Views.about(_CALIBRATING_VIEWS, pictures[:half], grey),
+        Views.about(_HELD_OUT_VIEWS, pictures[half:], grey),
     )

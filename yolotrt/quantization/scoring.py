@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 
 from yolotrt.darknet.model import Model
 from yolotrt.darknet.precision import Precision
 from yolotrt.detections import Detections
-from yolotrt.runtimes import choose_runtime, open_runtime
+from yolotrt.errors import YoloTrtError
+from yolotrt.pipeline import Pipeline, Thresholds
+from yolotrt.runtimes import choose_runtime
 from yolotrt.vision.accuracy import MAP_IOU, ap50, box_iou
 from yolotrt.vision.pictures import Pixels
 from yolotrt.vision.postprocess import Postprocessor
@@ -30,12 +33,19 @@ def detect(
     iou: float = MAP_IOU,
     runtime: str = "cpu",
     device: int = 0,
+    batch: int | None = 1,
 ) -> list[Detections]:
-    """Each picture's best detections, from the same graph or engine as a `Detector`'s."""
-    post = Postprocessor(model.spec)
-    with closing(open_runtime(choose_runtime(runtime, device), model, precision, device)) as opened:
-        candidates = (opened.run_one(picture, post.logit_threshold(conf)) for picture in pictures)
-        return [post(one, conf, iou)[0][:_MOST_DETECTIONS] for one in candidates]
+    """Each picture's best detections, from the engine for `batch`, or for None the widest one."""
+    kind, found = choose_runtime(runtime, device), []
+    compiler = partial(kind.compile, model, precision, device)
+    with closing(kind(model.spec, compiler(batch or 1), device, compiler)) as opened:
+        pipeline = Pipeline(opened, Postprocessor(model.spec), batch or opened.widest_batch())
+        with closing(pipeline.pictures(pictures, Thresholds(conf, iou))) as outcomes:
+            for outcome in outcomes:
+                if isinstance(outcome, YoloTrtError):
+                    raise outcome
+                found.append(outcome[1][:_MOST_DETECTIONS])
+    return found
 
 
 def above(found: Sequence[Detections], conf: float) -> list[Detections]:

@@ -17,6 +17,11 @@ _FUNCTIONS = {
     "LeakyRelu": "fmaxf({0}, {0} * {alpha}f)",
     "Sigmoid": "__fdividef(1.f, 1.f + __expf(-{0}))",
     "Exp": "__expf({0})",
+    "Sub": "({0} - {1})",
+    "Floor": "floorf({0})",
+    "Tanh": "tanhf({0})",
+    "Elu": "({0} > 0 ? {0} : {alpha}f * expm1f({0}))",
+    "Selu": "({gamma}f * ({0} > 0 ? {0} : {alpha}f * expm1f({0})))",
 }
 _SPELT = ("linear", "relu", "leaky", "swish", "mish")
 
@@ -43,6 +48,9 @@ class _Expressions:
     def apply(self, function: str, *operands: str | float, **settings: float) -> str:
         spelt = (x if isinstance(x, str) else f"{x}f" for x in operands)
         return _FUNCTIONS[function].format(*spelt, **settings)
+
+    def clip(self, x: str, low: float, high: float) -> str:
+        return f"fminf(fmaxf({x}, {low:.1f}f), {high:.1f}f)"
 
 
 def expression(activation: str) -> str:
