@@ -11,9 +11,7 @@ SOURCE = ROOT / "yolotrt" / "runtimes" / "gpu" / "tensorrt" / "engine.py"
 OWNERS = {
     "self._runtime": "Runtime",
     "self.engine": "ICudaEngine",
-    "engine.engine": "ICudaEngine",
     "self.execution": "IExecutionContext",
-    "trt.Logger": "Logger",
 }
 SIGNATURES = {
     "Runtime.deserialize_cuda_engine": "uffer",
@@ -39,7 +37,8 @@ def test_every_name_used_exists(trt):
         if isinstance(node, ast.Attribute) and ast.unparse(node.value) in OWNERS
     }
     assert {tuple(name.split(".")) for name in SIGNATURES} < used
-    assert [name for name in used if not hasattr(getattr(trt, name[0]), name[1])] == []
+    missing = {name for owner, name in used if not hasattr(getattr(trt, owner), name)}
+    assert missing <= (set() if trt.__name__ == "tensorrt_rtx" else {"create_runtime_config"})
 
 
 def test_the_calls_take_our_arguments(trt):

@@ -18,6 +18,7 @@ from yolotrt.runtimes.built import Built
 from yolotrt.runtimes.gpu import kernels, machine
 from yolotrt.runtimes.gpu.compiler import machine_code
 from yolotrt.runtimes.gpu.preprocessing import Preprocessing
+from yolotrt.runtimes.gpu.selfcheck import REFERENCE
 from yolotrt.runtimes.gpu.tensorrt import build, build_process, planning, versions
 
 pytestmark = pytest.mark.skipif(
@@ -68,7 +69,8 @@ def test_build_writes_an_engine_that_says_where_it_can_run(residual, tmp_path):
     assert result.returncode == 0, result.stderr
     built = Built.read(path)
     assert {"1.plan", "4.plan"} < set(built.parts)
-    assert built.target == {"TensorRT": versions.version()}
+    assert built.target == build.target(0) and "GPU" not in built.target
+    assert REFERENCE in built.parts
     assert "needs an NVIDIA GPU" in yolotrt("detect", DOG, "--model", path).stderr
 
 
@@ -77,16 +79,16 @@ def test_only_a_change_in_what_an_engine_is_made_from_rebuilds_it(residual, tmp_
     cfg = shutil.copytree(residual.parent, tmp_path / "model") / residual.name
     builds = []
 
-    def build_here(job, *_):
+    def build_here(function, job, parts, *_):
         builds.append(job)
-        return build_process.build(job, print).plan
+        return {"1.plan": job.graph, **parts}
 
     def rebuilds(precision="fp32", batch=1, **options):
         before = len(builds)
         build.engine_parts(load_model(cfg, **options), Precision(precision), 0, batch)
         return len(builds) > before
 
-    monkeypatch.setattr(build, "build_plan", build_here)
+    monkeypatch.setattr(build, "call_in_child", build_here)
     assert rebuilds()
     cfg = cfg.parent.rename(tmp_path / "moved") / cfg.name
     assert not rebuilds()
@@ -100,15 +102,17 @@ def test_only_a_change_in_what_an_engine_is_made_from_rebuilds_it(residual, tmp_
     cfg.write_text(cfg.read_text().replace("leaky", "relu"))
     assert rebuilds()
     for owner, name, value in [
-        (build, "GRAPH_VERSION", 0),
+        (build, "_SOURCES", ("export/*.py",)),
         (versions, "version", lambda: "99"),
-        (build, "find_gpus", lambda: [machine.Gpu("another", (7, 5), 0)]),
+        (machine, "find_gpus", lambda: [machine.Gpu("another", (7, 5), 0)]),
     ]:
         monkeypatch.setattr(owner, name, value)
         assert rebuilds(), name
+    monkeypatch.setenv(build.FUSED_SWITCH, "0")
+    assert rebuilds()
     assert not rebuilds()
 
 
 def test_a_failed_build_is_one_line():
-    with pytest.raises(YoloTrtError, match=r"^TensorRT could not build junk: [^\n]+$"):
+    with pytest.raises(YoloTrtError, match=r"^TensorRT could not build junk: parsing [^\n]+$"):
         build.build_plan(build_process.Job(b"not a graph", "fp32"), "junk", 1, {})

@@ -1,5 +1,6 @@
 """Makes this machine seem to have a GPU and TensorRT."""
 
+import functools
 import importlib
 import platform
 import shutil
@@ -28,8 +29,9 @@ def install(monkeypatch, cache, capability=(7, 5)):
         importlib.import_module(f"yolotrt.runtimes.{name}")
     from tests.standin import driver, kernels, tensorrt
     from yolotrt.media import nvdec
+    from yolotrt.runtimes import child
     from yolotrt.runtimes.gpu import compiler, launching, machine
-    from yolotrt.runtimes.gpu.tensorrt import build, versions
+    from yolotrt.runtimes.gpu.tensorrt import build_process, versions
 
     stand_in, gpu = driver.Driver(), machine.Gpu("stand-in", capability, driver.TOTAL_MEMORY)
     stand_in.install(monkeypatch)
@@ -40,7 +42,9 @@ def install(monkeypatch, cache, capability=(7, 5)):
         (compiler.machine_code, kernels.machine_code),
         (nvdec.gpu_decoder, lambda stream, gpu: None),
         (versions.library, lambda: library),
-        (build.build_plan, tensorrt.build_plan),
+        (versions.logger, functools.cache(versions.logger.__wrapped__)),
+        (build_process.build, tensorrt.build),
+        (child.call_in_child, lambda function, *arguments: function(*arguments)),
     ]:
         replace_everywhere(monkeypatch, original, replacement)
     monkeypatch.setattr(launching, "GATHERING_BLOCKS", 3)

@@ -8,14 +8,15 @@ import numpy as np
 import onnxruntime
 
 from tests.standin.driver import OutOfMemory
+from yolotrt.runtimes.gpu.tensorrt.build_process import Result
 
 _TYPES = {"tensor(float)": "FLOAT", "tensor(float16)": "HALF", "tensor(int8)": "INT8"}
 _DTYPES = {"FLOAT": np.float32, "HALF": np.float16, "INT8": np.int8}
 _VECTORS = {"HWC8": 8, "CHW32": 32}
 
 
-def build_plan(job, *_):
-    return pickle.dumps((job.graph, dict(job.layouts)))
+def build(job, reached):
+    return Result(pickle.dumps((job.graph, dict(job.layouts))), b"")
 
 
 def library(driver):
@@ -28,7 +29,7 @@ def library(driver):
             pass
 
     def runtime(logger):
-        return SimpleNamespace(deserialize_cuda_engine=lambda plan: Engine(driver, plan))
+        return SimpleNamespace(deserialize_cuda_engine=lambda plan: Engine(driver, plan, logger))
 
     return SimpleNamespace(
         __name__="tensorrt", __version__="10.0.0", Logger=Logger, ILogger=Logger, Runtime=runtime
@@ -36,7 +37,8 @@ def library(driver):
 
 
 class Engine:
-    def __init__(self, driver, plan):
+    def __init__(self, driver, plan, logger):
+        self._logger = logger
         graph, self.layouts = pickle.loads(plan)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 3
@@ -59,6 +61,9 @@ class Engine:
         try:
             self.driver.cuMemFree(self.driver.cuMemAlloc(1))
         except OutOfMemory:
+            self._logger.log(
+                self._logger.ERROR, "Error Code 2: OutOfMemory (no further information)"
+            )
             return None
         return ExecutionContext(self)
 

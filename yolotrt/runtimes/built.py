@@ -10,7 +10,7 @@ from yolotrt.files import PathLike
 from yolotrt.runtimes.archive import read_archive, write_archive
 from yolotrt.runtimes.base import Parts
 
-FORMAT = 3
+FORMAT = 4
 """Raise it when the manifest, or the way a runtime reads its parts, changes."""
 
 

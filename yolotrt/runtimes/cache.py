@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import fcntl
 import hashlib
 import json
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from yolotrt.darknet.model import Model
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import cache_dir
 from yolotrt.runtimes.archive import read_archive, write_archive
@@ -24,6 +25,28 @@ log = logging.getLogger("yolotrt")
 
 def folder() -> Path:
     return cache_dir() / "engines"
+
+
+@cache
+def source_digest(*patterns: str) -> str:
+    """A hash of these files of the package, for the key of what their code makes."""
+    root, digest = Path(__file__).parent.parent, hashlib.sha256()
+    for pattern in patterns:
+        for path in sorted(root.glob(pattern), key=Path.as_posix):
+            digest.update(
+                path.read_text("utf-8").encode()
+            )  # as text, since Git may alter line ends
+    return digest.hexdigest()[:12]
+
+
+def model_key(model: Model) -> Key:
+    """All that decides a model's numbers."""
+    return {
+        "cfg": model.cfg_sha256,
+        "weights": model.weights_sha256,
+        "size": (model.spec.width, model.spec.height),
+        "darknet": model.spec.darknet,
+    }
 
 
 def _path(key: Key) -> Path:
@@ -62,16 +85,17 @@ def cached(key: Key, label: str, make: Callable[[], Parts]) -> Parts:
 
 @contextmanager
 def _locked(path: Path, label: str) -> Iterator[None]:
+    from filelock import FileLock, Timeout
+
     with ExitStack() as stack:
-        with suppress(OSError):  # the lock only saves work: entries are written atomically
+        with suppress(OSError, NotImplementedError):  # the lock only saves work: writes are atomic
             path.parent.mkdir(mode=0o700, exist_ok=True)
-            file = stack.enter_context(open(path, "wb"))
-            stack.callback(path.unlink, missing_ok=True)
+            lock = FileLock(path)
             try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
+                stack.enter_context(lock.acquire(blocking=False))
+            except Timeout:
                 log.info("Waiting for another process to build %s", label)
-                fcntl.flock(file, fcntl.LOCK_EX)
+                stack.enter_context(lock.acquire())
         yield
 
 
@@ -82,9 +106,9 @@ class Entry(NamedTuple):
 
 
 def entries() -> list[Entry]:
-    """Every file in the engine cache."""
+    """Every file in the engine cache but the locks, which are empty and may be held."""
     found = []
-    for path in sorted(folder().glob("*")):
+    for path in sorted(path for path in folder().glob("*") if path.suffix != ".lock"):
         label = "unfinished or damaged"
         with suppress(YoloTrtError):
             label = read_archive(path, parts=False)[0].get("label", label)

@@ -22,23 +22,26 @@ from yolotrt.vision.postprocess import Candidates, find_candidates
 _GRAPH = "model.onnx"
 
 
+def open_session(graph: bytes | str) -> Any:
+    """An `InferenceSession` on the CPU, for a serialised graph or the path of one."""
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # failures arrive as exceptions
+    threads = os.environ.get("OMP_NUM_THREADS", "")
+    cores = os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity") and len(os.sched_getaffinity(0)) < cores:
+        options.intra_op_num_threads = len(os.sched_getaffinity(0))
+    if threads.isdigit():
+        options.intra_op_num_threads = int(threads)
+    # Its own INT8 kernels round differently from TensorRT's.
+    options.add_session_config_entry("session.disable_quant_qdq", "1")
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+
+
 class Session:
     """An ONNX graph of one input, run on one picture's tensor."""
 
     def __init__(self, graph: bytes) -> None:
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4  # failures arrive as exceptions
-        threads = os.environ.get("OMP_NUM_THREADS", "")
-        cores = os.cpu_count() or 1
-        if hasattr(os, "sched_getaffinity") and len(os.sched_getaffinity(0)) < cores:
-            options.intra_op_num_threads = len(os.sched_getaffinity(0))
-        if threads.isdigit():
-            options.intra_op_num_threads = int(threads)
-        # Its own INT8 kernels round differently from TensorRT's.
-        options.add_session_config_entry("session.disable_quant_qdq", "1")
-        self._session = onnxruntime.InferenceSession(
-            graph, options, providers=["CPUExecutionProvider"]
-        )
+        self._session = open_session(graph)
         self._input = self._session.get_inputs()[0].name
 
     def __call__(self, tensor: Array) -> list[Array]:

@@ -11,9 +11,11 @@ from yolotrt.runtimes.gpu.machine import install_command
 
 
 def machine_code(text: str, capability: tuple[int, int]) -> bytes:
-    architecture = "sm_{}{}".format(*capability)
+    # Hopper's warp-group instructions exist only in its "a" architecture.
+    architecture = "sm_90a" if capability == (9, 0) else "sm_{}{}".format(*capability)
     digest = hashlib.sha256(text.encode()).hexdigest()
     key = {"kind": "kernels", "source": digest, "architecture": architecture}
+    key["NVRTC"] = compiler_version()
     label = f"kernels for {architecture}"
     return cache.cached(key, label, lambda: {"cubin": _compile(text, architecture)})["cubin"]
 

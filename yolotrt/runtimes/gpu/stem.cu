@@ -2,7 +2,12 @@
 extern "C" __global__ void __launch_bounds__(256)
     stem(const Settings* settings, const void*, Value* output) {
     constexpr int TILE_X = 31 * STRIDE + SIZE, TILE_Y = 7 * STRIDE + SIZE;
-    __shared__ float tile[CHANNELS][TILE_Y][TILE_X];
+    constexpr int WORDS = CHANNELS_LAST ? FILTERS * sizeof(Value) / 16 : 0;
+    __shared__ union {  // side by side, these could pass the 48 KB of static shared memory
+        float tile[CHANNELS][TILE_Y][TILE_X];
+        uint4 words[8][32][WORDS | 1];
+    } shared;
+    auto& tile = shared.tile;
     if (blockIdx.z >= settings->pictures) return;
     const Picture* picture = &settings->picture[blockIdx.z];
 
@@ -21,6 +26,7 @@ extern "C" __global__ void __launch_bounds__(256)
     for (int t = 0; t < TAPS; ++t)
         window[t] = tile[t / (SIZE * SIZE)][threadIdx.y * STRIDE + t / SIZE % SIZE]
                         [threadIdx.x * STRIDE + t % SIZE];
+    __syncthreads();  // the tile's memory is about to be reused
     alignas(16) Value cell[FILTERS];
 #pragma unroll
     for (int f = 0; f < FILTERS; ++f) {  // unrolled, the weights become immediate operands
@@ -35,8 +41,7 @@ extern "C" __global__ void __launch_bounds__(256)
     output += (long long)blockIdx.z * FILTERS * OUT_HEIGHT * OUT_WIDTH;
 #if CHANNELS_LAST
     // A warp's cells are contiguous. Passing them through shared memory makes its stores so too.
-    constexpr int WORDS = FILTERS * sizeof(Value) / 16;
-    __shared__ uint4 words[8][32][WORDS | 1];
+    auto& words = shared.words;
 #pragma unroll
     for (int w = 0; w < WORDS; ++w) words[threadIdx.y][threadIdx.x][w] = ((uint4*)cell)[w];
     __syncwarp();

@@ -1,27 +1,23 @@
-"""The process that builds one engine.
-
-On its own, a build can be interrupted, cannot crash the application, and gives its gigabytes back.
-It reads a pickled `Job` and writes pickled messages: layer numbers as it reaches them, then a
-`Result` or the text of an error.
-"""
+"""What runs in the child process that builds an engine."""
 
 from __future__ import annotations
 
-import os
-import pickle
+import logging
 import re
-import signal
-import sys
-import threading
+import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 from yolotrt.errors import YoloTrtError
-from yolotrt.runtimes.gpu.machine import find_gpus
+from yolotrt.runtimes import cache
+from yolotrt.runtimes.gpu import machine
 from yolotrt.runtimes.gpu.tensorrt import versions
 
 _TIMING = re.compile(r"Timing Runner: [^/]*?layer(\d+)/")
+_REPORT_SECONDS = 20
+
+log = logging.getLogger("yolotrt")
 
 
 class Job(NamedTuple):
@@ -39,22 +35,53 @@ class Result(NamedTuple):
     timings: bytes
 
 
+def build_with_progress(job: Job, layers: int, shapes: cache.Key) -> bytes:
+    """The plan. This reuses and extends the timing cache for these shapes."""
+    from tqdm import tqdm
+
+    key = {
+        "kind": "timings",
+        "level": versions.optimization_level(),
+        "precision": job.precision,
+        **shapes,
+        **versions.platform(job.device),
+    }
+    job = job._replace(timings=(cache.load(key) or {}).get("timings", b""))
+    context: Any = nullcontext()  # TensorRT-RTX builds without a GPU
+    if machine.find_gpus():
+        from yolotrt.runtimes.gpu.driver import Context
+
+        context = Context(job.device)
+    reported = time.monotonic()
+    with context, tqdm(total=layers, desc="Timing", unit="layer", leave=False, disable=None) as bar:
+
+        def reached(layer: int) -> None:
+            nonlocal reported
+            bar.update(max(layer - bar.n, 0))
+            if bar.disable and time.monotonic() > reported + _REPORT_SECONDS:
+                log.info("Timing kernels for layer %d of %d", layer, layers)
+                reported = time.monotonic()
+
+        plan, timings = build(job, reached)
+    if timings:
+        cache.store(key, {"timings": timings}, f"{job.precision} kernel timings")
+    return plan
+
+
 def build(job: Job, reached: Callable[[int], None]) -> Result:
-    trt, errors = versions.library(), []
+    """`reached` is called with the number of each layer whose kernels TensorRT is timing."""
 
-    class Logger(trt.ILogger):  # type: ignore[misc, name-defined]
-        def log(self, severity: Any, message: str) -> None:
-            if int(severity) <= int(trt.ILogger.ERROR):
-                errors.append(message)
-            elif timing := _TIMING.search(message):
-                reached(int(timing[1]))
+    def follow(message: str) -> None:
+        if timing := _TIMING.search(message):
+            reached(int(timing[1]))
 
-    logger = Logger()
+    trt, logger = versions.library(), versions.logger()
+    logger.listener = follow
     builder = trt.Builder(logger)
     network = versions.create_network(builder)
     parser = trt.OnnxParser(network, logger)
     if not parser.parse(job.graph):
-        raise YoloTrtError(str(parser.get_error(0)))
+        raise YoloTrtError(f"parsing failed: {parser.get_error(0)}")
     layouts = dict(job.layouts)
     for tensor in (network.get_input(0), *map(network.get_output, range(network.num_outputs))):
         tensor.allowed_formats = 1 << int(
@@ -68,34 +95,5 @@ def build(job: Job, reached: Callable[[int], None]) -> Result:
         config.set_timing_cache(timings, ignore_mismatch=False)
     plan = builder.build_serialized_network(network, config)
     if plan is None:
-        raise YoloTrtError("; ".join(errors[-2:]))
+        raise YoloTrtError(f"the builder failed: {logger.take_errors()}")
     return Result(bytes(plan), b"" if timings is None else bytes(timings.serialize()))
-
-
-def _exit_with_parent() -> None:
-    os.read(0, 1)
-    os._exit(1)
-
-
-def main() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # keeps what libraries print out of the replies
-    job = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-
-    def send(message: object) -> None:
-        pickle.dump(message, replies)
-        replies.flush()
-
-    try:
-        context: Any = nullcontext()  # TensorRT-RTX builds without a GPU
-        if find_gpus():
-            from yolotrt.runtimes.gpu.driver import Context
-
-            context = Context(job.device)
-        with context:
-            send(build(job, send))
-    except Exception as error:
-        send(str(error) or repr(error))
-    os._exit(0)

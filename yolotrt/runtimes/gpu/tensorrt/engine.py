@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from functools import cache
 from typing import Any
 
 import numpy as np
 from cuda.bindings import driver
 
-from yolotrt.errors import YoloTrtError
-from yolotrt.runtimes.gpu.driver import (
-    Context,
-    OutOfGpuMemoryError,
-    check,
-)
+from yolotrt.runtimes import cache
+from yolotrt.runtimes.base import RuntimeFailure
+from yolotrt.runtimes.gpu.driver import Context, OutOfGpuMemoryError, check
 from yolotrt.runtimes.gpu.kernels import Binding
 from yolotrt.runtimes.gpu.tensorrt import versions
 
@@ -22,29 +18,44 @@ _DTYPES = {"FLOAT": np.float32, "HALF": np.float16, "INT8": np.int8}
 _VECTORS = {"LINEAR": 1, "HWC8": 8, "CHW32": 32}
 
 
-@cache
-def _logger() -> Any:
-    """TensorRT keeps the first logger for good. Failures are reported by what calls return."""
-    trt = versions.library()
-    return trt.Logger(trt.Logger.INTERNAL_ERROR)
+def _failure(action: str) -> RuntimeFailure:
+    """The error for a call that gave None or False, in TensorRT's own words."""
+    reason = versions.logger().take_errors()
+    text = f"TensorRT {versions.version()} cannot {action}: {reason}"
+    if not versions.means_no_memory(reason):
+        return RuntimeFailure(text)
+    error = OutOfGpuMemoryError()
+    error.args = (f"{error} ({text})",)
+    return error
 
 
 class TensorRtEngine:
-    def __init__(self, context: Context, plan: bytes, layouts: Mapping[str, str]) -> None:
-        """`layouts` are those that the plan was built with."""
+    def __init__(
+        self, context: Context, plan: bytes, layouts: Mapping[str, str], identity: str = ""
+    ) -> None:
+        """`layouts` are those that the plan was built with. `identity` keys its runtime cache."""
         self._context = context
+        self._config: Any = None
+        self._compiled: Any = None
         context.own(self._free)
-        self._runtime = versions.library().Runtime(_logger())
+        versions.logger().take_errors()  # they are of earlier calls
+        self._runtime = versions.library().Runtime(versions.logger())
         self.engine = self._runtime.deserialize_cuda_engine(plan)
         if self.engine is None:
-            if driver.cuMemGetInfo()[1] < 2 * len(plan) + (1 << 28):
-                raise OutOfGpuMemoryError
-            raise YoloTrtError(
-                f"TensorRT {versions.version()} cannot load the engine on this GPU; build it again"
-                " after `yolotrt cache --clear`"
-            )
+            raise _failure("load the engine")
         names = map(self.engine.get_tensor_name, range(self.engine.num_io_tensors))
         self.bindings = {name: self._binding(name, layouts) for name in names}
+        self._unsaved: cache.Key | None = None
+        if versions.has_runtime_cache():
+            self._load_runtime_cache({"kind": "rtx", "engine": identity, "bytes": len(plan)})
+
+    def _load_runtime_cache(self, key: cache.Key) -> None:
+        """TensorRT-RTX itself rejects what was compiled for another GPU, driver or version."""
+        self._config = config = self.engine.create_runtime_config()
+        self._compiled = compiled = config.create_runtime_cache()
+        if not ((saved := cache.load(key)) and compiled.deserialize(saved["kernels"])):
+            self._unsaved = key
+        config.set_runtime_cache(compiled)
 
     def _binding(self, name: str, layouts: Mapping[str, str]) -> Binding:
         batch, channels, height, width = self.engine.get_tensor_shape(name)
@@ -55,11 +66,22 @@ class TensorRtEngine:
         )
 
     def _free(self) -> None:
+        self._config = self._compiled = None
         self.engine = None
         self._runtime = None
 
+    def new_execution_context(self) -> Any:
+        arguments = [] if self._config is None else [self._config]
+        if (execution := self.engine.create_execution_context(*arguments)) is None:
+            raise _failure("create an execution context")
+        return execution
+
     def bind(self, addresses: Mapping[str, int], stream: Any) -> Callable[[], None]:
-        return _Execution(self._context, self, addresses, stream).enqueue
+        execution = _Execution(self._context, self, addresses, stream)
+        if key := self._unsaved:  # its first run has compiled all of its kernels
+            self._unsaved, kernels = None, bytes(self._compiled.serialize())
+            cache.store(key, {"kernels": kernels}, "kernels that TensorRT-RTX compiled")
+        return execution.enqueue
 
 
 class _Execution:
@@ -70,9 +92,7 @@ class _Execution:
     ) -> None:
         self._stream = stream
         context.own(self._free)
-        self.execution = engine.engine.create_execution_context()
-        if self.execution is None:
-            raise OutOfGpuMemoryError
+        self.execution = engine.new_execution_context()
         for name, address in addresses.items():
             self.execution.set_tensor_address(name, address)
         self.enqueue()  # TensorRT finishes setting up on its first run, which cannot be captured
@@ -84,4 +104,4 @@ class _Execution:
 
     def enqueue(self) -> None:
         if not self.execution.execute_async_v3(int(self._stream)):
-            raise YoloTrtError("TensorRT could not run the engine; is the GPU out of memory?")
+            raise _failure("run the engine")

@@ -130,12 +130,12 @@ __device__ void fused(const Settings* settings, const uint4* weights,
     if (margin & *blank) return;
 
     constexpr int HALO = Block::paired * (A::size / 2);
-#pragma unroll (Block::opens ? 1 : 3)
+#pragma unroll (Block::reads_picture ? 1 : 3)
     for (int i = threadIdx.x; i < A::down * A::across * A::words; i += Block::threads) {
         const int row = i / A::words / A::across, column = i / A::words % A::across;
         const int y = inner_top - HALO + row, x = inner_left - HALO + column, word = i % A::words;
         uint4* to = outer + at<A>(row, column) + word;
-        if constexpr (Block::opens) {
+        if constexpr (Block::reads_picture) {
             float colours[CHANNELS], values[8] = {};
             letterbox(picture, y, x, colours);
             for (int c = 0; c < CHANNELS; ++c) {  // spare channels carry what rounding takes off
@@ -174,10 +174,10 @@ __device__ void fused(const Settings* settings, const uint4* weights,
         if constexpr (sizeof *output == 2) {
             ((uint4*)output)[cell * (B::filters / 8) + word] = pack(values);
         } else {  // INT8, in planes of 32 channels
-            alignas(8) signed char steps[8];
+            alignas(8) signed char quantized[8];
 #pragma unroll
-            for (int i = 0; i < 8; ++i) store(steps + i, values[i] * Block::inverse_scale);
-            ((uint2*)output)[(word / 4 * CELLS + cell) * 4 + word % 4] = *(uint2*)steps;
+            for (int i = 0; i < 8; ++i) store(quantized + i, values[i] * Block::inverse_scale);
+            ((uint2*)output)[(word / 4 * CELLS + cell) * 4 + word % 4] = *(uint2*)quantized;
         }
     });
 }

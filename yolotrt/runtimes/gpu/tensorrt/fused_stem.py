@@ -133,11 +133,8 @@ def fused_stem(
 ) -> tuple[Preprocessing, bytes]:
     """Up to the layer that `fused_stem_end` gave, with the weights. `scale` is that of INT8."""
     lines, kernels, launches, weights = [], [], [], b""
-    first, stride, reach = (
-        0,
-        1,
-        0,
-    )  # a cell sees the input within `reach` of `stride` times its place
+    # An output cell depends on the input within `reach` of `stride` times its position.
+    first, stride, reach = 0, 1, 0
     for block in _BLOCKS:
         if first > last:
             break
@@ -160,7 +157,11 @@ def fused_stem(
 
         end = first + block.length - 1
         _, height, width = shape = network.shape(end)
-        fields = {"paired": len(block.forms) - 1, "opens": first == 0, "shortcut": block.shortcut}
+        fields = {
+            "paired": len(block.forms) - 1,
+            "reads_picture": first == 0,
+            "shortcut": block.shortcut,
+        }
         fields |= {"height": height, "width": width, "stride": stride, "reach": reach}
         fields |= {"threads": block.threads, "resident": block.resident}
         types = (
@@ -169,9 +170,9 @@ def fused_stem(
             f" static constexpr float inverse_scale = {literal(1 / (scale or 1))};"
         )
         lines.append(_struct(f"Block{first}", fields, types))
-        kernels.append(f"FUSED(front{first}, Block{first})")
+        kernels.append(f"FUSED(stem{first}, Block{first})")
         grid, size = (-(-width // block.columns), -(-height // block.rows)), 2 * math.prod(shape)
-        launches.append(Launch(f"front{first}", grid, (block.threads, 1), shared, size))
+        launches.append(Launch(f"stem{first}", grid, (block.threads, 1), shared, size))
         first = end + 1
     lines.append(f"#define KERNELS {' '.join(kernels)}")
     return Preprocessing("tensorrt/fused_stem.cu", "\n".join(lines), launches), weights

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
@@ -57,9 +56,18 @@ def _head_inputs(network: Network, start: int) -> list[int]:
 
 
 def prepare(
-    model: Model, precision: Precision, batch: int, gpu: Gpu | None, *, every_layer: bool = False
+    model: Model,
+    precision: Precision,
+    batch: int,
+    gpu: Gpu | None,
+    *,
+    fused: bool = True,
+    every_layer: bool = False,
 ) -> tuple[Job, Parts]:
-    """What to build, and what the runtime needs beside the result."""
+    """What to build, and what the runtime needs beside the result.
+
+    Unless it is `fused`, the engine runs every layer, from and to plain float32 NCHW tensors.
+    """
     network, parameters = model.network, model.parameters
     peak = max(math.prod(network.shape(index)) for index in range(INPUT, len(network.layers)))
     if peak * batch >= 1 << 31:
@@ -73,8 +81,8 @@ def prepare(
         if reduced and not (layer.index in formats.half | formats.int8 or isinstance(layer, Head))
     ]
     postprocessing, layouts = Postprocessing(), {}
-    outputs: Sequence[int] = range(len(network.layers))
-    if every_layer:
+    if every_layer or not fused:
+        outputs = [layer.index for layer in (network.layers if every_layer else network.heads)]
         start, quantized, weights = INPUT, False, b""
         preprocessing = stem(network, parameters, INPUT, None)
     else:

@@ -7,19 +7,25 @@ from __future__ import annotations
 
 import importlib
 import os
-from collections.abc import Collection
+import re
+from collections import deque
+from collections.abc import Callable, Collection
 from functools import cache
 from typing import Any
 
 from yolotrt.errors import YoloTrtError
-from yolotrt.runtimes.gpu.machine import install_command, tensorrt_package
+from yolotrt.runtimes.gpu import machine
+
+_NO_MEMORY = re.compile(
+    r"out ?of ?(gpu )?memory|insufficient memory|memory runs out|MemoryError|bad_alloc", re.I
+)
 
 
 @cache
 def library() -> Any:
-    package = tensorrt_package()
+    package = machine.tensorrt_package()
     if package is None:
-        raise YoloTrtError(f"TensorRT is not installed; run: {install_command()}")
+        raise YoloTrtError(f"TensorRT is not installed; run: {machine.install_command()}")
     trt = importlib.import_module(package)
     if package == "tensorrt" and _release(trt) < (8, 6):
         raise YoloTrtError(f"TensorRT {trt.__version__} is too old; install 8.6 or later")
@@ -43,6 +49,40 @@ def version() -> str:
     return f"{'RTX ' if _is_rtx() else ''}{library().__version__}"
 
 
+def platform(device: int) -> dict[str, str]:
+    """What a plan and a timing cache are tied to."""
+    gpus = machine.find_gpus()
+    return {"TensorRT": version(), **({"GPU": str(gpus[device])} if gpus else {})}
+
+
+@cache
+def logger() -> Any:
+    """The one logger, as TensorRT keeps its first for good. It holds the errors' text."""
+    trt = library()
+    errors: deque[str] = deque(maxlen=3)
+
+    class Logger(trt.ILogger):  # type: ignore[misc, name-defined]
+        listener: Callable[[str], None] | None = None
+
+        def log(self, severity: Any, message: str) -> None:
+            if int(severity) <= int(trt.ILogger.ERROR):
+                errors.append(" ".join(message.split()))
+            elif self.listener:
+                self.listener(message)
+
+        def take_errors(self) -> str:
+            text = "; ".join(errors)
+            errors.clear()
+            return text or "it gave no reason"
+
+    return Logger()
+
+
+def means_no_memory(text: str) -> bool:
+    """Whether an error of TensorRT's, CUDA's or ours tells of a shortage of memory."""
+    return bool(_NO_MEMORY.search(text))
+
+
 def optimization_level() -> int:
     """8.6 takes many times longer at TensorRT's usual level of 3, for a few percent."""
     level = os.environ.get("YOLOTRT_OPTIMIZATION_LEVEL") or ("2" if _is_weakly_typed() else "3")
@@ -56,6 +96,20 @@ def has_timing_cache() -> bool:
     return not _is_rtx()
 
 
+def has_runtime_cache() -> bool:
+    """TensorRT-RTX compiles an engine's kernels when it is loaded."""
+    return _is_rtx()
+
+
+def _choose_rtx_gpus(config: Any) -> None:
+    """This machine's GPU, or else every one that it knows. Its default leaves Turing out."""
+    known = library().ComputeCapability.__members__
+    names = ["CURRENT"] if machine.find_gpus() else [n for n in known if n.startswith("SM")]
+    config.num_compute_capabilities = len(names)
+    for index, name in enumerate(names):
+        config.set_compute_capability(known[name], index)
+
+
 def create_network(builder: Any) -> Any:
     flag = "EXPLICIT_BATCH" if _is_weakly_typed() else "STRONGLY_TYPED"
     return builder.create_network(1 << int(getattr(library().NetworkDefinitionCreationFlag, flag)))
@@ -67,6 +121,8 @@ def configure(config: Any, network: Any, precision: str, float32: Collection[str
     config.builder_optimization_level = optimization_level()
     if hasattr(trt.BuilderFlag, "TF32"):
         config.clear_flag(trt.BuilderFlag.TF32)
+    if _is_rtx():
+        _choose_rtx_gpus(config)
     if not _is_weakly_typed():
         return
     config.avg_timing_iterations = 4  # timed once, kernels this short are chosen by noise
