@@ -77,7 +77,7 @@ def writing(path: PathLike) -> Iterator[BinaryIO]:
         with _opened(scratch, path) as file:
             yield file
         # The file is closed by now, because Windows cannot rename an open file.
-        with _blaming(path):
+        with blaming(path):
             with suppress(FileNotFoundError):
                 shutil.copymode(target, scratch)
             os.replace(scratch, target)
@@ -88,10 +88,19 @@ def writing(path: PathLike) -> Iterator[BinaryIO]:
 
 def writing_in_place(path: PathLike) -> AbstractContextManager[BinaryIO]:
     """Open a file under its own name, so that what was flushed survives a kill or a full disk."""
-    with _blaming(path):
+    with blaming(path):
         descriptor = _descriptor(path)
         # Opening /dev/stdout anew would empty the file that the shell has redirected it to.
         return _opened(Path(path) if descriptor is None else os.dup(descriptor), path)
+
+
+def cut_back(path: PathLike, length: int, ending: bytes = b"") -> None:
+    """After a failed write in place, keep the first `length` bytes and put `ending` after them."""
+    if not is_stream(path):
+        with suppress(OSError), open(path, "r+b") as file:
+            file.truncate(length)
+            file.seek(length)
+            file.write(ending)
 
 
 def is_stream(path: PathLike) -> bool:
@@ -115,7 +124,7 @@ def _descriptor(path: PathLike) -> int | None:
 
 @contextmanager
 def _opened(target: Path | int, shown: PathLike) -> Iterator[BinaryIO]:
-    with _blaming(shown):
+    with blaming(shown):
         if isinstance(target, Path) and not target.parent.exists():
             target.parent.mkdir(parents=True, exist_ok=True)
         file = io.BufferedWriter(_OutputFile(target, shown))
@@ -125,7 +134,7 @@ def _opened(target: Path | int, shown: PathLike) -> Iterator[BinaryIO]:
         with suppress(OSError, YoloTrtError):  # the first error is the one to report
             file.close()
         raise
-    with _blaming(shown):
+    with blaming(shown):
         file.close()
 
 
@@ -140,7 +149,7 @@ class _OutputFile(io.FileIO):
         try:
             return super().write(data)
         except OSError:
-            with _blaming(self._shown):
+            with blaming(self._shown):
                 raise
 
     def fileno(self) -> int:
@@ -149,7 +158,8 @@ class _OutputFile(io.FileIO):
 
 
 @contextmanager
-def _blaming(path: PathLike) -> Iterator[None]:
+def blaming(path: PathLike) -> Iterator[None]:
+    """Report an `OSError` in the block as a failure to write `path`."""
     try:
         yield
     except BrokenPipeError:  # the reader has had enough, which is no fault of the file

@@ -23,6 +23,7 @@ from yolotrt.files import PathLike, is_stream
 
 HEAD_BYTES = 1 << 16
 
+_LONGEST_LINE = 1 << 26
 _STDIN, _STDOUT = 0, 1
 
 
@@ -39,6 +40,26 @@ class Kind:
     def starting_with(cls, name: str, pattern: bytes) -> Kind:
         """The kind whose first `HEAD_BYTES` match a regular expression, where `.` is any byte."""
         return cls(name, lambda path: re.match(pattern, head(path), re.DOTALL) is not None)
+
+    @classmethod
+    def of_lines(cls, name: str, *patterns: bytes, besides: bytes = b"") -> Kind:
+        """The kind of text in which every line matches one of these regular expressions.
+
+        Lines may also match `besides`, but those alone do not show a file to be of this kind.
+        """
+        telling, other = re.compile(b"|".join(patterns)), re.compile(besides)
+
+        def recognises(path: Path) -> bool:
+            shown = False
+            with open(path, "rb") as file:
+                while line := file.readline(_LONGEST_LINE):
+                    if telling.fullmatch(line := line.rstrip(b"\r\n")):
+                        shown = True
+                    elif not other.fullmatch(line):
+                        return False
+            return shown
+
+        return cls(name, recognises)
 
 
 def head(path: PathLike) -> bytes:
@@ -57,7 +78,7 @@ class Claims:
     """
 
     def __init__(self, inputs: Iterable[PathLike | None] = (), overwrite: bool = False) -> None:
-        self._overwrite = overwrite
+        self.overwrite = overwrite
         self._unexamined: list[Iterable[PathLike | int | None]] = [inputs, [_STDIN]]
         self._inputs: set[tuple[int, int] | None] = set()
         self._claimed: set[str] = set()
@@ -70,8 +91,8 @@ class Claims:
             return
         self.check(path, kind)
         if not is_stream(path):
-            self._claimed.add(key := _key(path))
-            self._folders.update(map(str, Path(key).parents))
+            self._claimed.add(key := path_key(path))
+            self._folders.update(_parents(key))
             if os.path.exists(path):
                 self._replaced[_identity(path)] = path
 
@@ -81,12 +102,20 @@ class Claims:
             raise _input_error(path)
         if is_stream(path):
             return
-        key = _key(path)
-        if key in self._folders or self._claimed & {key, *map(str, Path(key).parents)}:
-            raise YoloTrtError(f"{path}: is wanted by two outputs; give each a name of its own")
-        _check_place(path)
+        key = path_key(path)
+        if os.path.isdir(path) or not os.path.basename(path):
+            raise YoloTrtError(f"{path or repr('')}: is a folder; name a file")
+        if key in self._folders or key in self._claimed:
+            raise _shared_error(path)
+        self._check_folder(path, _parents(key))
         if os.path.isfile(path):
             self._check_content(Path(path), kind)
+
+    def claim_folder(self, path: PathLike) -> None:
+        """Reserve a folder, which need not exist yet. Its files are claimed one by one."""
+        folders = [key := path_key(path), *_parents(key)]
+        self._check_folder(path, folders)
+        self._folders.update(folders)
 
     def add_inputs(self, inputs: Iterable[PathLike | None]) -> None:
         """Protect inputs that turn up later, and raise if an output has claimed one of them."""
@@ -104,10 +133,20 @@ class Claims:
         identity = _identity(path)
         return identity is not None and identity in self._inputs
 
+    def _check_folder(self, path: PathLike, folders: list[str]) -> None:
+        """Refuse a place that could not be written once the work is done."""
+        if not self._claimed.isdisjoint(folders):
+            raise _shared_error(path)
+        folder = next(filter(os.path.exists, folders), folders[-1])
+        if not os.path.isdir(folder):
+            raise YoloTrtError(f"{path}: cannot be written: {folder} is not a folder")
+        if not os.access(folder, os.W_OK):
+            raise YoloTrtError(f"{path}: cannot be written: no permission to write in {folder}")
+
     def _check_content(self, path: Path, kind: Kind) -> None:
         if _identity(path) == _identity(_STDOUT):
             raise YoloTrtError(f"{path}: already takes standard output; name another file")
-        if self._overwrite:
+        if self.overwrite:
             return
         status = path.stat()
         if status.st_size and not _is_of_kind(path, kind):
@@ -126,23 +165,21 @@ def _is_of_kind(path: Path, kind: Kind) -> bool:
         return False
 
 
-def _check_place(path: PathLike) -> None:
-    """Refuse a path that could not be written once the work is done."""
-    target = Path(os.path.realpath(path))
-    if os.path.isdir(target) or not os.path.basename(path):
-        raise YoloTrtError(f"{path or repr('')}: is a folder; name a file")
-    folder = next((parent for parent in target.parents if os.path.exists(parent)), target.parent)
-    if not os.path.isdir(folder):
-        raise YoloTrtError(f"{path}: cannot be written: {folder} is not a folder")
-    if not os.access(folder, os.W_OK):
-        raise YoloTrtError(f"{path}: cannot be written: no permission to write in {folder}")
+def _parents(path: str) -> list[str]:
+    """The folders above an absolute path, from the nearest."""
+    parent = os.path.dirname(path)
+    return [] if parent == path else [parent, *_parents(parent)]
+
+
+def _shared_error(path: PathLike) -> YoloTrtError:
+    return YoloTrtError(f"{path}: is wanted by two outputs; give each a name of its own")
 
 
 def _input_error(path: PathLike) -> YoloTrtError:
     return YoloTrtError(f"{path}: is an input and would be overwritten; write elsewhere")
 
 
-def _key(path: PathLike) -> str:
+def path_key(path: PathLike) -> str:
     """Equal for two names of one path. Windows and macOS ignore case."""
     real = os.path.realpath(path)
     return real.lower() if sys.platform in ("win32", "darwin") else real
