@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from yolotrt import Detections, YoloTrtError
-from yolotrt.vision.accuracy import ap50, box_iou
+from yolotrt.vision.accuracy import ap50, box_iou, match_labels
 
 A, B, ELSEWHERE = (0, 0, 10, 10), (20, 0, 30, 10), (50, 50, 60, 60)
 
@@ -65,6 +65,23 @@ def test_the_two_means_differ_in_the_classes_without_labels():
     score = ap50([picture((A, 0.9, 1), (B, 0.8, 2))], [picture((A, 1, 1), (B, 1, 3))])
     np.testing.assert_array_equal(score.per_class, [np.nan, 1, np.nan, 0])
     assert (score.mean, score.darknet) == (1 / 2, 1 / 4)
+
+
+def test_counts_and_the_best_threshold():
+    found = picture((A, 0.9, 0), (ELSEWHERE, 0.6, 0), (B, 0.41, 0), (A, 0.4, 0), (A, 0.3, 1))
+    matches = match_labels([found], [picture((A, 1, 0), (B, 1, 0), (B, 1, 1))])
+    counts = matches.counts(0.5)
+    assert (counts.tp, counts.fp, counts.fn, counts.precision, counts.f1) == (1, 1, 2, 0.5, 0.4)
+    best = matches.best_counts()
+    assert (best.tp, best.fp, best.fn) == (2, 1, 1)
+    assert best.thresh in (0.4, 0.405)
+    assert matches.of_class(0).best_counts().f1 == 0.8
+    assert matches.of_class(1).best_counts() is None
+
+
+def test_no_threshold_parts_equal_scores():
+    best = match_labels([picture((A, 0.5, 0), (ELSEWHERE, 0.5, 0))], [ranked(A)]).best_counts()
+    assert (best.thresh, best.tp, best.fp) == (0.25, 1, 1)
 
 
 def test_no_labels_is_an_error_and_not_a_score():

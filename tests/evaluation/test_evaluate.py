@@ -12,6 +12,7 @@ from yolotrt import Detector, YoloTrtError
 from yolotrt.cli.main import main
 from yolotrt.darknet.formats.datasets import COCO_IDS
 from yolotrt.regression.evaluation import evaluate, save_plot
+from yolotrt.regression.evaluation.plot import PLOT
 
 coco = pytest.importorskip("faster_coco_eval")
 pytestmark = pytest.mark.usefixtures("tiny_weights")
@@ -129,9 +130,34 @@ def test_the_command_prints_a_table_and_plots(detector, data, tmp_path):
 def test_the_plot_replaces_no_picture(tmp_path, capsys):
     picture = tmp_path / "dog.jpg"
     picture.write_bytes(DOG.read_bytes())
-    assert main(["eval", str(picture), *TINY, "--plot", str(picture)]) == 1
+    assert main(["eval", str(picture), *TINY, "--plot", str(picture), "--overwrite"]) == 1
     assert str(picture) in capsys.readouterr().err
     assert picture.read_bytes() == DOG.read_bytes()
+
+
+@pytest.mark.parametrize("suffix", ["png", "svg", "pdf", "jpg"])
+def test_only_a_plot_of_ours_is_replaced(detector, tmp_path, suffix, capsys):
+    plot = tmp_path / f"curves.{suffix}"
+    plot.write_bytes(DOG.read_bytes())
+    assert main(["eval", str(DOG), *TINY, "--plot", str(plot)]) == 1
+    assert "--overwrite" in capsys.readouterr().err
+    assert plot.read_bytes() == DOG.read_bytes()
+    save_plot(evaluate(detector, DOG, reference=detector), plot)
+    assert PLOT.recognises(plot)
+
+
+@pytest.mark.parametrize(("least", "status"), [("0.1", 0), ("0.99", 1), ("99", 1), ("0.99%", 0)])
+def test_min_ap50_fails_the_run_after_the_table(data, capsys, least, status):
+    picture = data.parent / "obj" / "dog-whole.bmp"
+    assert main(["eval", str(picture), *TINY, "--min-ap50", least]) == status
+    printed = capsys.readouterr()
+    assert "Best F1" in printed.out
+    assert ("below the 99.00% of --min-ap50" in printed.err) == bool(status)
+
+
+def test_min_ap50_does_not_pass_for_want_of_labels(capsys):
+    assert main(["eval", str(DOG), *TINY, "--min-ap50", "50"]) == 1
+    assert "has nothing to check" in capsys.readouterr().err
 
 
 def test_names_stay_text(tiny_weights, tmp_path):

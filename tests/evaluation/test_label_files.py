@@ -128,6 +128,55 @@ def test_the_sets_own_class_numbers_are_matched_by_name(data, caplog):
     assert "the model has no such class: 'fox'" in caplog.text
 
 
+REVERSED = "\n".join(reversed(NAMES))
+SWAPPED = [PIXELS[0], (0, *PIXELS[1][1:])]
+
+
+@pytest.mark.parametrize(
+    ("picture", "label", "legend", "expected", "told"),
+    [
+        ("x/a.jpg", "x/a.txt", "classes.txt", PIXELS, "is ignored"),
+        ("a.jpg", "a.txt", "../classes.txt", PIXELS, "is ignored"),
+        ("x/a.jpg", "x/a.txt", "x/classes.txt", SWAPPED, "is taken"),
+        ("images/a.jpg", "labels/a.txt", "classes.txt", SWAPPED, "is taken"),
+    ],
+    ids=["a stray one", "above the working directory", "labelImg's", "Label Studio's"],
+)
+def test_a_classes_txt_is_neither_taken_nor_ignored_unseen(
+    picture, label, legend, expected, told, caplog
+):
+    write({picture: "", label: CLEAN, legend: REVERSED, "own.names": "\n".join(NAMES)})
+    assert boxes(picture) == [expected]
+    assert f"classes.txt: names other classes than the model, and {told}" in caplog.text
+    assert boxes(picture, label_names=legend) == [SWAPPED]
+    assert boxes(picture, label_names="own.names") == [PIXELS]
+
+
+def test_each_folder_has_its_own_classes_txt():
+    write({"x/a.jpg": "", "x/a.txt": CLEAN, "y/a.jpg": "", "y/a.txt": CLEAN})
+    write({"y/classes.txt": REVERSED})
+    assert boxes(".") == [PIXELS, SWAPPED]
+    assert load_dataset(".", NAMES).origin.endswith(str(Path("y", "classes.txt")))
+
+
+def test_a_picture_may_be_called_classes():
+    write({"classes.jpg": "", "classes.txt": CLEAN})
+    assert boxes(".") == [PIXELS]
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "cause"),
+    [
+        (["a.jpg"], {"labels": ".", "model_labelled": True}, "would go unused"),
+        (["a.json"], {"label_names": "a.names"}, "would go unused"),
+        (["a.data", "b.data"], {}, "is a second .data file"),
+    ],
+)
+def test_no_argument_is_ignored(data, options, cause):
+    with pytest.raises(YoloTrtError, match=cause):
+        load_dataset(data, NAMES, **options)
+
+
 def test_a_model_without_names_takes_the_sets():
     write({"a.jpg": "", "a.txt": CLEAN, "classes.txt": "x\ny\nz\n"})
     assert load_dataset(".", ("0", "1", "2")).names == ("x", "y", "z")

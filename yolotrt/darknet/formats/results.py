@@ -82,11 +82,11 @@ def voc_line(row: Row, found: Detections, image_id: str) -> str:
 
 
 def by_box(found: Detections) -> list[list[Row]]:
-    """The rows of each box, which has several if it passes for several classes."""
+    """Each box's rows, best first. It has several if it passes for several classes."""
     boxes: dict[tuple[float, ...], list[Row]] = {}
     for row in found.to_dicts():
         boxes.setdefault(tuple(row["xyxy"]), []).append(row)
-    return list(boxes.values())
+    return [sorted(rows, key=lambda row: -row["confidence"]) for rows in boxes.values()]
 
 
 def relative_box(row: Row, found: Detections) -> tuple[float, float, float, float]:

@@ -3,5 +3,6 @@
 from yolotrt.regression.evaluation.plot import save_plot
 from yolotrt.regression.evaluation.result import ClassScore, Evaluation
 from yolotrt.regression.evaluation.scoring import evaluate
+from yolotrt.vision.accuracy import Counts
 
-__all__ = ["ClassScore", "Evaluation", "evaluate", "save_plot"]
+__all__ = ["ClassScore", "Counts", "Evaluation", "evaluate", "save_plot"]

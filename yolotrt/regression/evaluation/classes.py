@@ -10,7 +10,6 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from yolotrt.errors import YoloTrtError
-from yolotrt.text import printable
 
 _Key = TypeVar("_Key")
 _log = logging.getLogger("yolotrt")
@@ -70,7 +69,7 @@ def report_unmatched(
     if lacking:
         _log.warning(
             "%s: labels left out, as the model has no such class: %s",
-            printable(file),
+            file,
             _some(lacking),
         )
 

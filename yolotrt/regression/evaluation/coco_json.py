@@ -5,18 +5,20 @@ from __future__ import annotations
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Annotated, TypeVar
 
+import msgspec
+
+from yolotrt.checked_json import FileName, Finite, decode, wrong
 from yolotrt.darknet.formats.datasets import COCO_IDS
 from yolotrt.errors import YoloTrtError
-from yolotrt.fields import Field
 from yolotrt.files import read_text
 from yolotrt.regression.evaluation.classes import are_numbers, match_names, report_unmatched
 from yolotrt.regression.evaluation.dataset import Dataset, Label, Sample
-from yolotrt.text import counted, printable
+from yolotrt.text import counted
 
 MAX_BYTES = 512 << 20
 
@@ -24,23 +26,64 @@ _REMEDY = "give a COCO annotation file, with images, annotations and categories"
 _log = logging.getLogger("yolotrt")
 
 
+_Id = int | str
+"""Some programs write the same id both ways, so ids are compared as text."""
+_Extent = Annotated[float, msgspec.Meta(ge=0, le=3.4e38)]
+
+
+class _Image(msgspec.Struct):
+    id: _Id
+    file_name: FileName
+    width: _Extent | None = None
+    height: _Extent | None = None
+
+
+class _Category(msgspec.Struct):
+    id: _Id
+    name: str
+
+
+class _Annotation(msgspec.Struct):
+    image_id: _Id
+    category_id: _Id
+    bbox: tuple[Finite, Finite, _Extent, _Extent]
+    area: _Extent | None = None
+    iscrowd: bool | None = None
+
+
+class _File(msgspec.Struct):
+    images: list[_Image]
+    categories: list[_Category]
+    annotations: list[_Annotation]
+
+
+_Entry = TypeVar("_Entry", _Image, _Category)
+
+
 def read_coco(path: Path, pictures: Sequence[Path], names: tuple[str, ...]) -> Dataset:
     """The labels of these pictures or, given none, of all that the file lists."""
-    root = Field.parse(read_text(path, MAX_BYTES), path, _REMEDY)
-    samples = {key: _sample(image) for key, image in _by_id(root["images"]).items()}
-    categories = {key: entry["name"].text() for key, entry in _by_id(root["categories"]).items()}
+    content = decode(read_text(path, MAX_BYTES), _File, path, _REMEDY)
+    samples = {key: _sample(one) for key, one in _by_id(content.images, "images", path).items()}
+    categories = {
+        key: one.name for key, one in _by_id(content.categories, "categories", path).items()
+    }
     numbers = match_names(categories, names, path)
-    if _is_coco_itself(categories, numbers, len(names)):
+    if len(numbers) < len(categories) and _is_coco_itself(categories, numbers, len(names)):
+        _log.info("%s: the model's names are not COCO's, so its classes go by COCO's order", path)
         numbers = {str(category): number for number, category in enumerate(COCO_IDS)}
         if are_numbers(names):
             names = tuple(categories[key] for key in numbers)
 
     used = set()
-    for annotation in root["annotations"].items():
-        sample = samples[_reference(annotation["image_id"], samples, "images")]
-        used.add(category := _reference(annotation["category_id"], categories, "categories"))
+    for index, one in enumerate(content.annotations):
+        image, category = str(one.image_id), str(one.category_id)
+        if image not in samples or category not in categories:
+            key = "category" if image in samples else "image"
+            raise wrong(path, f"annotations[{index}].{key}_id", f"no {key} has this id", _REMEDY)
+        used.add(category)
         if category in numbers:
-            sample.labels.append(_label(annotation, numbers[category]))
+            label = Label(numbers[category], *one.bbox, one.area or None, bool(one.iscrowd))
+            samples[image].labels.append(label)
     report_unmatched(categories, used, numbers, names, path)
     listed = list(samples.values())
     _check_boxes(listed, path)
@@ -48,56 +91,17 @@ def read_coco(path: Path, pictures: Sequence[Path], names: tuple[str, ...]) -> D
     return Dataset(found, names, path.name)
 
 
-def _id(field: Field) -> str:
-    """Ids are whole numbers or text, and some programs write the same one both ways."""
-    if isinstance(field.value, float) and field.value.is_integer():
-        return str(int(field.value))
-    if type(field.value) not in (int, str):
-        raise field.wrong("a whole number or text")
-    return str(field.value)
-
-
-def _by_id(entries: Field) -> dict[str, Field]:
-    by_id: dict[str, Field] = {}
-    for entry in entries.items():
-        if by_id.setdefault(_id(entry["id"]), entry) is not entry:
-            raise entry["id"].wrong("unlike every earlier id")
+def _by_id(entries: list[_Entry], key: str, path: Path) -> dict[str, _Entry]:
+    by_id: dict[str, _Entry] = {}
+    for index, entry in enumerate(entries):
+        if by_id.setdefault(str(entry.id), entry) is not entry:
+            raise wrong(path, f"{key}[{index}].id", "an earlier one has this id too", _REMEDY)
     return by_id
 
 
-def _reference(field: Field, known: Mapping[str, object], where: str) -> str:
-    if (key := _id(field)) not in known:
-        raise field.wrong(f"the id of one of the {where}")
-    return key
-
-
-def _number(field: Field) -> float:
-    """Converters from XML often leave numbers as text."""
-    if isinstance(field.value, str):
-        with suppress(ValueError):
-            field = replace(field, value=float(field.value))
-    return field.number()
-
-
-def _extent(field: Field) -> float:
-    if (value := _number(field)) < 0:
-        raise field.wrong("0 or more")
-    return value
-
-
-def _sample(image: Field) -> Sample:
-    width, height = (int(_extent(image[key])) if image[key] else 0 for key in ("width", "height"))
-    picture = Path(image["file_name"].path().replace("\\", "/"))
-    return Sample(picture, [], size=(width, height) if width and height else None)
-
-
-def _label(annotation: Field, class_id: int) -> Label:
-    left, top, width, height = annotation["bbox"].items(4)
-    crowd, area = annotation["iscrowd"], annotation["area"]
-    if crowd.value not in (None, 0, 1, "0", "1"):
-        raise crowd.wrong("0 or 1")
-    box = _number(left), _number(top), _extent(width), _extent(height)
-    return Label(class_id, *box, (_extent(area) or None) if area else None, crowd.value in (1, "1"))
+def _sample(image: _Image) -> Sample:
+    size = (int(image.width), int(image.height)) if image.width and image.height else None
+    return Sample(Path(image.file_name.replace("\\", "/")), [], size=size)
 
 
 def _check_boxes(samples: list[Sample], path: Path) -> None:
@@ -127,6 +131,7 @@ def _nearby(samples: list[Sample], path: Path) -> list[Sample]:
     inner = ("", split, f"images/{split}", "images", "data")
     for folder in (base / name for base in (here, here.parent) for name in inner):
         if all(os.path.isfile(folder / sample.picture) for sample in samples):
+            _log.info("%s: taking its pictures from %s", path, folder)
             return [replace(sample, picture=folder / sample.picture) for sample in samples]
     raise YoloTrtError(
         f"{path}: no folder near it holds all of its {counted(len(samples), 'picture')}, such as"
@@ -159,7 +164,7 @@ def _among(samples: list[Sample], pictures: Sequence[Path], path: Path) -> list[
     if entries or files:
         _log.warning(
             "%s: leaving out %s listed but not given, and %s given but not listed",
-            printable(path),
+            path,
             counted(len(entries), "picture"),
             counted(len(files), "picture"),
         )

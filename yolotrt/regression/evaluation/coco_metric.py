@@ -59,6 +59,7 @@ def coco_scores(found: Sequence[Detections], labels: Sequence[Sequence[Label]]) 
 
 
 def _annotations(pictures: Sequence[Sequence[Label]]) -> list[dict[str, Any]]:
+    """A difficult object goes in as a crowd, on which the metric ignores detections."""
     rows = ((picture, label) for picture, labels in enumerate(pictures) for label in labels)
     return [
         {
@@ -67,7 +68,7 @@ def _annotations(pictures: Sequence[Sequence[Label]]) -> list[dict[str, Any]]:
             "category_id": label.class_id,
             "bbox": [label.left, label.top, label.width, label.height],
             "area": label.area or label.width * label.height,
-            "iscrowd": int(label.crowd),
+            "iscrowd": int(not label.counts),
         }
         for number, (picture, label) in enumerate(rows, 1)
     ]

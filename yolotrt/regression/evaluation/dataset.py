@@ -21,6 +21,13 @@ class Label(NamedTuple):
     area: float | None = None
     """That of the object's outline, where it is known. COCO sorts objects into sizes by it."""
     crowd: bool = False
+    difficult: bool = False
+    """As in Pascal VOC: it need not be found, and finding it does not lower AP."""
+
+    @property
+    def counts(self) -> bool:
+        """Whether it is an object to find. Darknet's own COCO labels leave crowds out too."""
+        return not (self.crowd or self.difficult)
 
 
 @dataclass(frozen=True)
@@ -41,8 +48,13 @@ class Sample:
         if not self.relative:
             return self.labels
         return [
-            Label(class_id, left * width, top * height, across * width, down * height)
-            for class_id, left, top, across, down, *_ in self.labels
+            one._replace(
+                left=one.left * width,
+                top=one.top * height,
+                width=one.width * width,
+                height=one.height * height,
+            )
+            for one in self.labels
         ]
 
 
@@ -54,6 +66,8 @@ class Dataset:
     names: tuple[str, ...]
     origin: str | None
     """Where the labels come from, in a few words. None if there are no labels."""
+    files: tuple[Path, ...] = ()
+    """The files other than pictures that it was read from."""
 
 
 def as_labels(found: Detections) -> list[Label]:
@@ -66,8 +80,7 @@ def as_labels(found: Detections) -> list[Label]:
 
 
 def as_detections(labels: list[Label], like: Detections) -> Detections:
-    """The single objects among the labels. Darknet's own COCO labels leave crowds out too."""
-    rows = np.array([label[:5] for label in labels if not label.crowd], np.float64).reshape(-1, 5)
+    rows = np.array([label[:5] for label in labels], np.float64).reshape(-1, 5)
     rows[:, 3:] += rows[:, 1:3]
     return Detections(
         rows[:, 1:].astype(np.float32),

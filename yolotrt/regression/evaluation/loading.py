@@ -2,66 +2,97 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from yolotrt.darknet.formats.data_file import DataFile, is_data_file
 from yolotrt.errors import YoloTrtError
-from yolotrt.files import PathLike
+from yolotrt.files import PathLike, read_text, split_lines
 from yolotrt.media import list_pictures
-from yolotrt.regression.evaluation.coco_json import read_coco
+from yolotrt.regression.evaluation.coco_json import MAX_BYTES, read_coco
 from yolotrt.regression.evaluation.dataset import Dataset, Sample
 from yolotrt.regression.evaluation.label_files import read_label_files
+from yolotrt.text import counted
+
+_log = logging.getLogger("yolotrt")
 
 
 def load_dataset(
     data: PathLike | Sequence[PathLike],
     names: tuple[str, ...],
     labels: PathLike | None = None,
+    label_names: PathLike | None = None,
     *,
     model_labelled: bool = False,
 ) -> Dataset:
     """Find the pictures in `data` and read their labels, for a model with these class names.
 
-    `data` holds pictures, folders, globs, list files, a .data file or a COCO .json file. `labels`
-    is a COCO file or a folder of label files. With `model_labelled`, labels are passed over.
+    The other arguments are those of `evaluate`.
     """
-    sources: list[PathLike] = []
-    annotations = [] if labels is None else [Path(labels)]
-    legend = None
-    for given in [data] if isinstance(data, str | os.PathLike) else data:
-        suffix = Path(given).suffix.lower()
-        if suffix == ".json":
-            annotations.append(Path(given))
-        elif is_data_file(given):
-            sources.append(DataFile(given).file("valid"))
-            legend = DataFile(given).file("names")
-        else:
-            sources.append(given)
+    given = [data] if isinstance(data, str | os.PathLike) else list(data)
+    annotations = [Path(one) for one in given if Path(one).suffix.lower() == ".json"]
+    sources = [one for one in given if Path(one) not in annotations]
+    annotations += [] if labels is None else [Path(labels)]
     if len(annotations) > 1:
         raise YoloTrtError(f"{annotations[0]} and {annotations[1]} both hold labels; give one")
-
     place = annotations[0] if annotations else None
-    if place and not place.is_dir():
-        dataset = read_coco(place, _pictures(sources) if sources else [], names)
+    is_coco = place is not None and not place.is_dir()
+    if label_names and (is_coco or model_labelled):
+        raise YoloTrtError(f"{label_names}: would go unused without label files; leave it out")
+    if labels and model_labelled and sources:
+        raise YoloTrtError(f"{labels}: would go unused, as a model makes the labels; leave it out")
+
+    projects = list(filter(is_data_file, sources))
+    if len(projects) > 1:
+        raise YoloTrtError(f"{projects[1]}: is a second .data file; score one set at a time")
+    project = DataFile(projects[0]) if projects else None
+    lists = [project.file("valid") if project and one in projects else one for one in sources]
+    pictures = list_pictures(lists) if sources or not is_coco else []
+    if not project or len(sources) > 1:  # Darknet scores a picture as often as it is listed
+        pictures = _each_once(pictures)
+
+    if place and is_coco:
+        dataset = read_coco(place, pictures, names)
         pictures = [sample.picture for sample in dataset.samples]
-    else:
-        pictures = _pictures(sources)
-        if not model_labelled:
-            dataset = read_label_files(pictures, names, place, legend)
+    elif not model_labelled:
+        legend = Path(label_names) if label_names else project.file("names") if project else None
+        difficult = _difficult(project, pictures) if project else []
+        dataset = read_label_files(pictures, names, place, legend, difficult)
     if model_labelled:
         return Dataset([Sample(picture, []) for picture in pictures], names, None)
     if dataset.origin and not any(
-        not label.crowd for sample in dataset.samples for label in sample.labels
+        one.counts for sample in dataset.samples for one in sample.labels
     ):
         raise YoloTrtError(
             f"{place or sources[0]}: the labels of these pictures hold no object; give other"
             " pictures, or score against the fp32 detections with --model-labelled"
         )
-    return dataset
+    return replace(dataset, files=(*dataset.files, *(project.files() if project else ())))
 
 
-def _pictures(sources: list[PathLike]) -> list[Path]:
-    """Each picture once, however many of the sources hold it."""
-    return list({os.path.abspath(path): path for path in list_pictures(sources)}.values())
+def _each_once(pictures: list[Path]) -> list[Path]:
+    distinct = list({os.path.abspath(path): path for path in pictures}.values())
+    if repeats := len(pictures) - len(distinct):
+        _log.warning("leaving out %s of pictures given already", counted(repeats, "repeat"))
+    return distinct
+
+
+def _difficult(project: DataFile, pictures: list[Path]) -> list[Path]:
+    """The `difficult` list, whose lines go with those of `valid` and need not name real files."""
+    if "difficult" not in project.values:
+        return []
+    path = project.file("difficult")
+    text = read_text(path, MAX_BYTES, errors="surrogateescape").replace("\\", "/")
+    listed = [Path(line.strip()) for line in split_lines(text) if line.strip()]
+    if len(listed) != len(pictures):
+        raise YoloTrtError(
+            f"{path}: has {counted(len(listed), 'line')} for {counted(len(pictures), 'picture')};"
+            " give it a line for each line of the valid list"
+        )
+    return [
+        one if one.parent.is_dir() else picture.with_name(one.name)
+        for one, picture in zip(listed, pictures, strict=True)
+    ]

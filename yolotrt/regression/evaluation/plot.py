@@ -4,30 +4,53 @@ from __future__ import annotations
 
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from yolotrt import files
 from yolotrt.errors import YoloTrtError
+from yolotrt.overwrite import Kind
 from yolotrt.regression.evaluation.coco_metric import require
 from yolotrt.regression.evaluation.result import Evaluation
 from yolotrt.text import printable
 
-_FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
+_MARK = "yolotrt precision-recall plot"
+_MARKING: dict[str, dict[str, Any]] = {
+    "png": {"metadata": {"Software": _MARK}},
+    "svg": {"metadata": {"Creator": _MARK}},
+    "pdf": {"metadata": {"Creator": _MARK}},
+    "jpg": {"pil_kwargs": {"comment": _MARK}},
+    "jpeg": {"pil_kwargs": {"comment": _MARK}},
+}
+_LARGEST = 64 << 20
 _NAMED_CLASSES = 10
+
+PLOT = Kind(
+    "a plot of yolotrt",
+    lambda path: path.stat().st_size < _LARGEST and _MARK.encode() in path.read_bytes(),
+)
 
 
 def plot_format(path: files.PathLike) -> str:
     """The format that this file name asks for, once it is clear that it can be drawn."""
     kind = Path(path).suffix.lower().removeprefix(".")
-    if kind not in _FORMATS:
+    if kind not in _MARKING:
         raise YoloTrtError(f"{path}: is no name for a plot; end it in .png, .svg, .pdf or .jpg")
     require("matplotlib")
     return kind
 
 
 def save_plot(result: Evaluation, path: files.PathLike) -> None:
-    """Draw each class's curve at IoU 0.5 and their mean, naming the classes with most objects."""
+    """Draw each class's curve at IoU 0.5 and their mean, naming the classes with most objects.
+
+    Args:
+        result: What `evaluate` gave.
+        path: A .png, .svg, .pdf or .jpg file. It is replaced if it exists.
+
+    Example:
+        save_plot(evaluate(detector, "obj.data"), "curves.png")
+    """
     kind = plot_format(path)
     figure = require("matplotlib.figure").Figure(figsize=(9, 5.5), dpi=120, layout="constrained")
     axes = figure.subplots()
@@ -57,4 +80,4 @@ def save_plot(result: Evaluation, path: files.PathLike) -> None:
         text.set(text=key, parse_math=False)
     with files.writing(path) as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(file, format=kind)
+        figure.savefig(file, format=kind, **_MARKING[kind])

@@ -8,15 +8,16 @@ from pathlib import Path
 import numpy as np
 
 from yolotrt.detections import Detections
-from yolotrt.detector import Detector
+from yolotrt.detector import Detector, threshold
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import PathLike
 from yolotrt.media.progress import with_progress
 from yolotrt.regression.evaluation.coco_metric import coco_scores, require
-from yolotrt.regression.evaluation.dataset import Dataset, as_detections, as_labels
+from yolotrt.regression.evaluation.dataset import Dataset, Label, as_detections, as_labels
 from yolotrt.regression.evaluation.loading import load_dataset
 from yolotrt.regression.evaluation.result import ClassScore, Evaluation
-from yolotrt.vision.accuracy import MAP_CONF, MAP_IOU, ap50
+from yolotrt.vision.accuracy import MAP_CONF, MAP_IOU, MAP_THRESH, Matches, match_labels
+from yolotrt.vision.darknet_order import NO_NMS, nms_in_darknet_order
 
 
 def evaluate(
@@ -26,21 +27,33 @@ def evaluate(
     *,
     conf: float = MAP_CONF,
     iou: float = MAP_IOU,
+    thresh: float | None = None,
+    label_names: PathLike | None = None,
     model_labelled: bool = False,
     reference: Detector | None = None,
     progress: bool = False,
 ) -> Evaluation:
-    """Measure the detector's average precision.
+    """Measure the detector's average precision, and count its true and false positives.
 
-    `data` holds pictures, folders, globs, list files, a .data file or a COCO .json file. `labels`
-    is a COCO file or a folder of label files, where they are not in the usual places.
+    Args:
+        data: Pictures, folders, globs, list files, a .data file or a COCO .json file.
+        labels: A COCO file or a folder of label files, where they are not in the usual places.
+        conf, iou: The thresholds to detect with.
+        thresh: The score above which positives are counted. The default is 0.25, or a higher
+            `conf`.
+        label_names: A names file that says what the label files' class numbers stand for.
+        model_labelled: Take the detections of the same model in fp32 for labels, as is done where
+            there are none.
+        reference: Take this detector's detections for labels, at its own `conf`.
+        progress: Show a progress bar on long work.
 
-    With no labels, with `model_labelled` or with a `reference`, the labels are what `reference`
-    detects at its own `conf`. It is by default the same model in fp32.
+    Example:
+        result = evaluate(detector, "obj.data")
+        print(result.ap50, result.counts.recall, result.best.thresh)
     """
     model_labelled |= reference is not None
-    dataset = load_dataset(data, detector.names, labels, model_labelled=model_labelled)
-    return score(detector, dataset, conf, iou, reference, progress)
+    dataset = load_dataset(data, detector.names, labels, label_names, model_labelled=model_labelled)
+    return score(detector, dataset, conf, iou, thresh, reference, progress)
 
 
 def score(
@@ -48,58 +61,85 @@ def score(
     dataset: Dataset,
     conf: float,
     iou: float,
+    thresh: float | None = None,
     reference: Detector | None = None,
     progress: bool = False,
 ) -> Evaluation:
     """`evaluate`, for a data set that is already loaded."""
     require("faster_coco_eval")
+    conf, iou = detector.thresholds(conf, iou)
+    thresh = threshold("thresh", thresh, max(conf, MAP_THRESH))
+    if thresh < conf:
+        raise YoloTrtError(f"thresh is {thresh}, but nothing below {conf} is detected; lower conf")
     pictures = [sample.picture for sample in dataset.samples]
     if dataset.origin:
         origin = dataset.origin
-        found = _detect(detector, pictures, conf, iou, progress)
-        coco_labels = [
-            sample.in_pixels(one.width, one.height)
-            for sample, one in zip(dataset.samples, found, strict=True)
-        ]
-        truth = list(map(as_detections, coco_labels, found))
+        found = detect_all(detector, pictures, conf, iou, progress)
+        labels = labels_in_pixels(dataset, found)
+        matches = match_dataset(found, labels)
     else:
         truth, origin = _model_labels(detector, reference, pictures, iou, progress)
-        found = _detect(detector, pictures, conf, iou, progress)
-        coco_labels = [as_labels(one.clip()) for one in truth]
+        found = detect_all(detector, pictures, conf, iou, progress)
+        labels = [as_labels(one.clip()) for one in truth]
+        matches = match_labels(found, truth)
 
-    coco, darknet = coco_scores(found, coco_labels), ap50(found, truth)
-    counts = np.bincount(np.concatenate([one.class_id for one in truth]))
+    coco, darknet = coco_scores(found, labels), matches.average_precision()
+    classes = []
+    for number in np.flatnonzero(matches.objects).tolist():
+        own = matches.of_class(number)
+        classes.append(
+            ClassScore(
+                class_id=number,
+                name=dataset.names[number],
+                objects=int(matches.objects[number]),
+                ap=float(coco.precision[number].mean()),
+                ap50=float(coco.precision[number, 0].mean()),
+                darknet_ap50=float(darknet.per_class[number]),
+                precision=tuple(coco.precision[number, 0].tolist()),
+                counts=own.counts(thresh),
+                best=own.best_counts(conf),
+            )
+        )
     return Evaluation(
         detector=detector.description,
         labels=origin,
         model_labelled=not dataset.origin,
         pictures=len(pictures),
-        objects=int(counts.sum()),
+        objects=int(matches.objects.sum()),
         conf=conf,
         iou=iou,
         **coco.summary,
         darknet_ap50=darknet.darknet,
         darknet_ap50_labelled=darknet.mean,
-        classes=tuple(
-            ClassScore(
-                class_id=number,
-                name=dataset.names[number],
-                objects=int(counts[number]),
-                ap=float(coco.precision[number].mean()),
-                ap50=float(coco.precision[number, 0].mean()),
-                darknet_ap50=float(darknet.per_class[number]),
-                precision=tuple(coco.precision[number, 0].tolist()),
-            )
-            for number in np.flatnonzero(counts).tolist()
-        ),
+        counts=matches.counts(thresh),
+        best=matches.best_counts(conf),
+        classes=tuple(classes),
     )
 
 
-def _detect(
+def detect_all(
     detector: Detector, pictures: list[Path], conf: float, iou: float, progress: bool
 ) -> list[Detections]:
-    results = detector.stream(pictures, conf=conf, iou=iou)
-    return list(with_progress(results, len(pictures)) if progress else results)
+    """Each picture's detections, in the order in which `detector map` counts them."""
+    results = detector.stream(pictures, conf=conf, iou=NO_NMS)
+    return [
+        nms_in_darknet_order(found, iou, detector.spec.nms_beta)
+        for found in (with_progress(results, len(pictures)) if progress else results)
+    ]
+
+
+def labels_in_pixels(dataset: Dataset, found: list[Detections]) -> list[list[Label]]:
+    """Each picture's labels. The pictures' sizes are known only once they are detected on."""
+    pairs = zip(dataset.samples, found, strict=True)
+    return [sample.in_pixels(one.width, one.height) for sample, one in pairs]
+
+
+def match_dataset(found: list[Detections], labels: list[list[Label]], iou: float = 0.5) -> Matches:
+    truth, difficult = [], []
+    for one, own in zip(found, labels, strict=True):
+        truth.append(as_detections([label for label in own if label.counts], one))
+        difficult.append(as_detections([label for label in own if label.difficult], one))
+    return match_labels(found, truth, iou, difficult)
 
 
 def _model_labels(
@@ -114,7 +154,7 @@ def _model_labels(
             f"{reference.spec.name} cannot label pictures for {detector.spec.name}, as their class"
             " names differ; give both the same names"
         )
-    truth = _detect(reference, pictures, reference.conf, iou, progress)
+    truth = detect_all(reference, pictures, reference.conf, iou, progress)
     if not any(map(len, truth)):
         raise YoloTrtError(
             f"{reference.spec.name} finds no object above {reference.conf:g} in these pictures, so"
