@@ -1,10 +1,12 @@
 import json
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from yolotrt import Detections, YoloTrtError
+from yolotrt.vision.drawing import colour
 
 BOXES = [[10.5, 20.25, 30.5, 40.0], [-8.0, -4.0, 6.0, 70.0], [90.0, 10.0, 95.0, 20.0]]
 IMAGE = np.arange(60 * 80 * 3).reshape(60, 80, 3)
@@ -22,6 +24,48 @@ def test_dicts_are_plain_values(found):
     rows = json.loads(json.dumps(found.to_dicts()))
     assert rows[0] == {"class_id": 1, "class_name": "cat", "confidence": 0.875, "xyxy": BOXES[0]}
     assert [row["class_name"] for row in rows] == ["cat", "犬", "cat"]
+
+
+def test_lists_make_the_same_columns_as_arrays(found):
+    made = Detections(BOXES, [0.875, 0.5, 0.25], [1, 0, 1], ["犬", "cat"], 80, 60)
+    assert made.to_dicts() == found.to_dicts()
+    assert (made.xyxy.dtype, made.names) == (np.float32, found.names)
+    assert Detections([], [], [], ["cat"], 80, 60).xywh.shape == (0, 4)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"xyxy": BOXES[:2]},
+        {"xyxy": BOXES[0], "confidence": 0.5, "class_id": 0},
+        {"class_id": [0]},
+        {"track_id": [1]},
+    ],
+)
+def test_columns_that_do_not_fit_are_refused(columns, found):
+    with pytest.raises(YoloTrtError, match="for N boxes give"):
+        replace(found, **columns)
+
+
+def test_xywh_is_the_top_left_corner_and_the_size(found):
+    assert found.xywh.tolist() == [[10.5, 20.25, 20, 19.75], [-8, -4, 14, 74], [90, 10, 5, 10]]
+
+
+def test_track_numbers_follow_their_rows(found):
+    tracked = replace(found, track_id=[7, 8, 9])
+    assert [row["track_id"] for row in tracked[[2, 0]].clip().to_dicts()] == [9, 7]
+    assert "cat #7: 88%" in repr(tracked)
+    assert found[:1].track_id is None
+    black = np.zeros((60, 80, 3), np.uint8)
+    assert tracked.draw(black) != found.draw(black)
+
+
+def test_they_draw_themselves_in_rgb_for_a_notebook(found):
+    blue = np.full((60, 80, 3), (255, 0, 0), np.uint8)
+    image = found.draw(blue)
+    assert image.getpixel((50, 55)) == (0, 0, 255)
+    assert image.getpixel((20, 40)) == colour(1)[::-1]
+    assert image._repr_png_().startswith(b"\x89PNG")
 
 
 def test_rows_are_chosen_as_copies(found):

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from PIL import Image, PngImagePlugin
 
 from tests.support import DOG
-from yolotrt import YoloTrtError
+from yolotrt import RGB, Detector, YoloTrtError
 from yolotrt.vision.decoding import is_picture, picture_size
 from yolotrt.vision.pictures import MAX_BYTES, read_picture
 
@@ -139,6 +139,38 @@ def test_every_form_of_a_file_gives_the_same():
         assert np.array_equal(read_picture(form), cv2.imread(str(DOG)))
 
 
+@pytest.mark.parametrize(
+    "name", ["RGB.jpeg", "exif6.jpeg", "exif3.tiff", "P.png", "LA.png", "1.png", "deep-grey.png"]
+)
+def test_a_pil_image_gives_what_its_file_gives(name):
+    image = Image.open(put(name, FILES[name]))
+    for _ in range(2):
+        np.testing.assert_array_equal(read_picture(image), cv2.imread(name), strict=True)
+
+
+def test_a_file_object_is_read_from_where_it_stands_in_any_portions():
+    class Trickle(io.BytesIO):
+        def read(self, size):
+            return super().read(min(size, 999))
+
+    file = Trickle(b"skipped" + DOG.read_bytes())
+    file.seek(7)
+    assert np.array_equal(read_picture(file), cv2.imread(str(DOG)))
+
+
+def test_every_call_takes_pil_images_file_objects_and_rgb_arrays(residual, runtime):
+    def forms():
+        image = Image.open(DOG)
+        arrays = np.array(image), np.array(image.convert("RGBA"))
+        return [image, io.BytesIO(DOG.read_bytes()), *map(RGB, arrays)]
+
+    with Detector(residual, runtime=runtime, conf=0.1, batch=1) as detect:
+        expected = detect(cv2.imread(str(DOG))).to_dicts()
+        assert expected
+        for found in [*map(detect, forms()), *detect.batch(forms())]:
+            assert found.to_dicts() == expected
+
+
 def test_a_jpeg_that_lacks_only_its_end_marker_is_whole():
     assert np.array_equal(read_picture(RESTARTING[:-2]), read_picture(RESTARTING))
 
@@ -213,7 +245,13 @@ def test_a_bad_file_gets_one_line_and_nothing_else(data, cause, capfd):
         (Path(), "Is a directory"),
         ("\xff\xd8\0", "as bytes"),
         (None, "is None"),
-        (SMALL, "not Image"),
+        ([1, 2], "not list"),
+        (RGB([1, 2]), "NumPy array, not list"),
+        (RGB(np.zeros((3, 8, 8), np.uint8)), "channel-first"),
+        (Image.new("F", (8, 8)), "32-bit"),
+        (Image.open(io.BytesIO(saved("PNG")[:-200])), "cut short"),
+        (io.StringIO("text"), "mode 'rb'"),
+        (io.BytesIO(), "nothing left to read"),
         (np.zeros((8, 8, 3), np.float32), "is float32, not uint8"),
         (np.zeros((3, 8, 8), np.uint8), "channel-first"),
         (np.zeros((2, 8, 8, 3), np.uint8), "batch"),

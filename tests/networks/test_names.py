@@ -80,7 +80,7 @@ def test_a_data_file_leads_to_the_names(project, place, content, files):
     [
         ("classes=2\n", "has no line names=FILE; add one"),
         ("names=/content/obj.names\n", "'/content/obj.names', which is not a file; correct"),
-        ("names=\n", "which is not a file"),
+        ("names=\n", "has no line names="),
         ("names=a\0b\n", "which is not a file"),
     ],
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -56,13 +57,26 @@ class Model:
 
 
 def load_model(
-    model: PathLike = DEFAULT_MODEL,
+    model: PathLike | None = None,
     weights: PathLike | None = None,
     names: PathLike | None = None,
     size: Size | None = None,
     darknet: str | None = None,
 ) -> Model:
-    """Read and check a built-in model, downloading its weights if need be, or a cfg."""
+    """Read and check a model, without running it.
+
+    Args:
+        model: A cfg, or the name of a built-in model. The default is yolov3.
+        weights: By default the cfg's namesake, or the built-in model's, downloaded if need be.
+        names: A .names or .data file. By default the cfg's namesake, or the class numbers.
+        size: The network's input, as 608, "544x288" or (544, 288). By default the cfg's.
+        darknet: The Darknet to match. By default the one that the files suggest.
+
+    Example:
+        model = load_model("my.cfg", "backup/my_best.weights", size=608)
+    """
+    if model is None:
+        return _load_default(weights, names, size, darknet)
     for option, path in (("model", model), ("weights", weights or ""), ("names", names or "")):
         if not isinstance(path, str | os.PathLike):
             raise YoloTrtError(f"{option} is a {type(path).__name__}; give the path of a file")
@@ -92,14 +106,7 @@ def load_model(
     weights = Path(weights)
     stamp, header = file_stamp(weights), read_header(weights)
     variant = variant or _likely_variant(network, header.version)
-    for fork, need in network.forks.items():
-        if fork != variant.fork:
-            remedy = (
-                "no Darknet runs this cfg" if len(network.forks) > 1 else f"use --darknet {fork}"
-            )
-            raise YoloTrtError(
-                f"{need} works only in {fork}'s Darknet, not {variant.name}; {remedy}"
-            )
+    _check_variant(cfg, network, variant)
     check_length(weights, header, network, variant.fork)
     name = str(model) if built_in else cfg.stem
     spec = describe(name, network, variant, labels)
@@ -113,6 +120,48 @@ def load_model(
             weights,
         )
     return loaded
+
+
+def _load_default(
+    weights: PathLike | None, names: PathLike | None, size: Size | None, darknet: str | None
+) -> Model:
+    """Weights do not say which model they are for, so giving them alone is often a slip."""
+    if weights is None:
+        return load_model(DEFAULT_MODEL, weights, names, size, darknet)
+    note = f"no --model was given, so the model defaulted to {DEFAULT_MODEL}"
+    try:
+        model = load_model(DEFAULT_MODEL, weights, names, size, darknet)
+    except YoloTrtError as error:
+        raise YoloTrtError(f"{error} ({note}; give --model {_likely_model(weights)})") from error
+    log.info("%s: %s", weights, note)
+    return model
+
+
+def _likely_model(weights: PathLike) -> PathLike:
+    with suppress(OSError, TypeError):
+        length = os.path.getsize(weights)
+        fitting = (name for name, model in catalog.BUILT_IN.items() if model.size == length)
+        if found := _namesake(Path(weights), ".cfg") or next(fitting, None):
+            return found
+    return "with the cfg of these weights"
+
+
+def _check_variant(cfg: Path, network: Network, variant: Variant) -> None:
+    """Fail where the Darknet to match would ignore or misread part of the cfg."""
+    for fork, need in network.forks.items():
+        if fork != variant.fork:
+            remedy = (
+                "no Darknet runs this cfg" if len(network.forks) > 1 else f"use --darknet {fork}"
+            )
+            raise YoloTrtError(
+                f"{need} works only in {fork}'s Darknet, not {variant.name}; {remedy}"
+            )
+    for layer in network.layers:
+        if layer.kind in variant.lacks:
+            raise YoloTrtError(
+                f"{cfg}:{layer.line}: [{layer.kind}] does not work in {variant.name}'s Darknet;"
+                f" use --darknet {variant.fork}"
+            )
 
 
 def _check_logistic(cfg: Path, network: Network) -> None:
@@ -148,15 +197,18 @@ def _likely_variant(network: Network, version: tuple[int, int, int]) -> Variant:
 
 def describe(name: str, network: Network, variant: Variant, names: tuple[str, ...]) -> Spec:
     last, alexeyab = network.heads[-1], variant.fork == "alexeyab"
+    obeys_cfg = alexeyab and variant.resize == "darknet"
     return Spec(
         name=name,
         darknet=variant.name,
         width=network.input.width,
         height=network.input.height,
         channels=network.input.channels,
-        letterbox=network.letter_box or not alexeyab,
+        letterbox=network.letter_box if obeys_cfg else not alexeyab,
         kind=last.decoding(variant.fork),
         heads=tuple(head.spec() for head in network.heads),
-        nms_beta=last.nms_beta if alexeyab else None,
+        nms_beta=last.nms_beta if obeys_cfg else None,
         names=names,
+        resize=variant.resize,
+        whole_pixels=variant.whole_pixels,
     )

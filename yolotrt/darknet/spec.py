@@ -46,6 +46,8 @@ class Spec:
     names: tuple[str, ...]
     resize: Literal["darknet", "opencv"] = "darknet"
     """Darknet's own float resize, or OpenCV's 8-bit bilinear one."""
+    whole_pixels: bool = False
+    """Whether boxes are clipped to the picture and rounded, after NMS."""
 
     def __str__(self) -> str:
         return f"{self.name} {self.width}x{self.height}, darknet {self.darknet}"

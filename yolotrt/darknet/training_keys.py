@@ -16,10 +16,11 @@ _LAYERS = """
     cls_normalizer coord_scale counters_per_class delta_normalizer dets_for_show dets_for_track
     dont_update dontsave dot dropblock dropblock_size_abs dropblock_size_rel embedding_layer
     focal_loss grad_centr ignore_thresh iou_loss iou_normalizer iou_thresh iou_thresh_kind jitter
-    label_smooth_eps learning_rate log map mask_scale max max_delta noobject_scale obj_normalizer
-    object_scale objectness_smooth onlyforward probability random rescore resize reverse rotate
-    show_details sim_thresh smooth sqrt stopbackward stream stretch stretch_sway sway thresh
-    track_ciou_norm track_history_size train_only_bn truth truth_thresh uc_normalizer wait_stream
+    label_smooth_eps learning_rate log map mask_scale max max_delta nms_threshold noobject_scale
+    obj_normalizer object_scale objectness_smooth onlyforward probability random rescore resize
+    reverse rotate show_details sim_thresh smooth sqrt stopbackward stream stretch stretch_sway sway
+    thresh track_ciou_norm track_history_size train_only_bn truth truth_thresh uc_normalizer
+    wait_stream
 """
 
 TRAINING_KEYS = frozenset((_NET + _LAYERS).split())

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import io
 import struct
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
@@ -69,19 +69,17 @@ def decode(data: bytes, name: object, grey: bool) -> Pixels:
             return _upright(jpeg.decode(data, grey), _orientation(jpeg.exif(data)))
     image = open_header(io.BytesIO(data), name)
     check_size(*image.size, name)
-    try:
+    with _decoding(name):
         if data.startswith(jpeg.START):
             return _upright(_odd_jpeg(data, grey), _orientation(jpeg.exif(data)))
-        pixels = _reduced(image, _samples(image, data, name), grey)
-        if image.format == "TIFF":  # Pillow removes the tag if it has turned the pixels itself
-            return _upright(pixels, image.getexif().get(ExifTags.Base.Orientation))
-        return _upright(pixels, _orientation(image.info.get("exif", b"")))
-    except (YoloTrtError, MemoryError):
-        raise
-    except Image.DecompressionBombError as error:
-        raise YoloTrtError(f"{name}: has too many pixels for Pillow; save it as PNG") from error
-    except Exception as error:  # the decoders raise errors of many kinds
-        raise YoloTrtError(f"{name}: {_DAMAGED}") from error
+        return _pixels(image, _deep_samples(image, data), name, grey)
+
+
+def from_image(image: Image.Image, name: object, grey: bool) -> Pixels:
+    """The upright BGR or grey pixels of a PIL image."""
+    check_size(*image.size, name)
+    with _decoding(name):
+        return _pixels(image, None, name, grey)
 
 
 def open_header(file: BinaryIO, name: object) -> ImageFile.ImageFile:
@@ -94,10 +92,8 @@ def open_header(file: BinaryIO, name: object) -> ImageFile.ImageFile:
     if (opener := _opener(start)) is None:
         raise YoloTrtError(f"{name}: is not a picture in a known format; save it as JPEG or PNG")
     file.seek(0)
-    try:
+    with _decoding(name):
         return opener(file, "")
-    except Exception as error:  # a damaged header raises errors of many kinds
-        raise YoloTrtError(f"{name}: {_DAMAGED}") from error
 
 
 def to_grey(bgr: NDArray[Any], shares: tuple[int, ...] = _CVTCOLOR_GREY) -> NDArray[Any]:
@@ -106,6 +102,19 @@ def to_grey(bgr: NDArray[Any], shares: tuple[int, ...] = _CVTCOLOR_GREY) -> NDAr
     for channel in range(3):
         total += np.multiply(bgr[:, :, channel], shares[channel], dtype=np.uint32)
     return (total >> 15).astype(bgr.dtype)
+
+
+@contextmanager
+def _decoding(name: object) -> Iterator[None]:
+    """The decoders report damage by errors of many kinds."""
+    try:
+        yield
+    except (YoloTrtError, MemoryError):
+        raise
+    except Image.DecompressionBombError as error:
+        raise YoloTrtError(f"{name}: has too many pixels for Pillow; save it as PNG") from error
+    except Exception as error:
+        raise YoloTrtError(f"{name}: {_DAMAGED}") from error
 
 
 def _refused_format(start: bytes) -> str:
@@ -161,39 +170,44 @@ def _odd_jpeg(data: bytes, grey: bool) -> Pixels:
     return np.asarray(image.convert("L")) if grey else np.asarray(image.convert("RGB"))[:, :, ::-1]
 
 
-def _samples(image: ImageFile.ImageFile, data: bytes, name: object) -> NDArray[Any]:
-    """(H, W, channels) of 8 or 16 bits: grey, RGB or RGBA."""
-    if image.mode == "F" or (image.mode == "I" and image.format != "PPM"):
-        raise YoloTrtError(f"{name}: has signed or 32-bit samples; save it with 8 or 16 bits")
-    decoder, _, offset, layout = image.tile[0] if image.tile else ("", None, 0, "")
-    if decoder == "ppm":  # Pillow would scale to the stated maximum, which OpenCV ignores
-        shape = (image.height, image.width, len(image.getbands()))
-        return np.ndarray(shape, ">u2" if layout[-1] > 255 else "u1", data, offset)  # type: ignore
-    if image.mode in ("RGB", "RGBA") and (";16" in str(layout) or image.format == "JPEG2000"):
-        demuxer = _DEEP_DEMUXERS.get(image.format or "")
-        if demuxer and (deep := _deep_colour(data, demuxer)) is not None:
-            return deep
+def _pixels(image: Image.Image, deep: NDArray[Any] | None, name: object, grey: bool) -> Pixels:
+    if image.mode == "F" or (image.mode == "I" and image.format not in ("PNG", "PPM")):
+        raise YoloTrtError(f"{name}: has signed or 32-bit samples; convert it to 8 or 16 bits")
+    pixels = _reduced(image, np.atleast_3d(_samples(image) if deep is None else deep), grey)
+    if image.format == "TIFF":  # Pillow removes the tag if it has turned the pixels itself
+        return _upright(pixels, image.getexif().get(ExifTags.Base.Orientation))
+    return _upright(pixels, _orientation(image.info.get("exif", b"")))
+
+
+def _samples(image: Image.Image) -> NDArray[Any]:
+    """Grey of 8 or 16 bits, RGB or RGBA."""
     if image.mode.startswith("I"):
-        return np.atleast_3d(np.asarray(image).astype(np.uint16))
+        return np.asarray(image).astype(np.uint16)
     if image.format == "GIF" and image.mode == "P" and "transparency" in image.info:
         shown = list(range(256))
         shown[image.info["transparency"]] = image.info.get("background", 0)
-        image = image.point(shown)  # type: ignore[assignment]
-    image.load()
-    image.info.pop("transparency", None)
-    plain = image.mode in ("L", "RGB", "RGBA")
-    return np.atleast_3d(np.asarray(image if plain else image.convert("RGB")))
+        image = image.point(shown)
+    if image.mode not in ("L", "RGB", "RGBA"):
+        image = image.convert("RGBA" if image.mode == "P" else "RGB")
+    return np.asarray(image)
 
 
-def _deep_colour(data: bytes, demuxer: str) -> NDArray[Any] | None:
-    """The samples of a picture with 16-bit colour, which Pillow cannot hold."""
+def _deep_samples(image: ImageFile.ImageFile, data: bytes) -> NDArray[Any] | None:
+    """The file's own samples, where Pillow would scale them to 8 bits otherwise than OpenCV."""
+    decoder, _, offset, layout = image.tile[0] if image.tile else ("", None, 0, "")
+    if decoder == "ppm" and isinstance(layout, tuple):  # its last item is the stated maximum
+        shape = (image.height, image.width, len(image.getbands()))
+        return np.ndarray(shape, ">u2" if layout[-1] > 255 else "u1", data, offset)
+    demuxer = _DEEP_DEMUXERS.get(image.format or "")
+    may_be_deep = ";16" in str(layout) or image.format == "JPEG2000"
+    if not (demuxer and may_be_deep and image.mode in ("RGB", "RGBA")):
+        return None
     import av
 
     with av.open(io.BytesIO(data), "r", demuxer) as container:
-        layout = container.streams.video[0].format
-        if layout is None or layout.name[:-2] not in ("rgb48", "rgba64"):
-            return None
-        return next(container.decode(video=0)).to_ndarray()
+        stored = container.streams.video[0].format
+        deep = stored is not None and stored.name.startswith(("rgb48", "rgba64"))
+        return next(container.decode(video=0)).to_ndarray() if deep else None
 
 
 def _reduced(image: Image.Image, samples: NDArray[Any], grey: bool) -> Pixels:

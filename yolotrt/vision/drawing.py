@@ -32,7 +32,15 @@ Colour = tuple[int, int, int]
 
 
 def draw(picture: Picture, detections: Detections) -> Pixels:
-    """A BGR copy of the picture with each detection's box, name and score."""
+    """A BGR copy of the picture with each detection's box, name, any track number, and score.
+
+    Args:
+        picture: The picture that was detected on, in any form that a detector takes.
+        detections: What was found in it.
+
+    Example:
+        pixels = draw("dog.jpg", detector("dog.jpg"))
+    """
     pixels = read_picture(picture)
     height, width = pixels.shape[:2]
     if (width, height) != (detections.width, detections.height):
@@ -44,16 +52,23 @@ def draw(picture: Picture, detections: Detections) -> Pixels:
     scale = (width * height) ** 0.5
     line, text = max(1, round(scale / 330)), max(10, round(scale / 45))
     boxes = np.clip(detections.xyxy, 0, [width - 1, height - 1] * 2).round().astype(int).tolist()
-    rows = list(zip(boxes, detections.class_id.tolist(), detections.confidence, strict=True))
-    for (left, top, right, bottom), class_id, _ in reversed(rows):
+    rows = list(zip(boxes, detections.to_dicts(), strict=True))
+    for (left, top, right, bottom), row in reversed(rows):
         box = canvas[top : bottom + 1, left : right + 1]
-        box[:line] = box[-line:] = box[:, :line] = box[:, -line:] = colour(class_id)
+        box[:line] = box[-line:] = box[:, :line] = box[:, -line:] = colour(row["class_id"])
     taken = np.zeros((height, width), bool)
-    for (left, top, _, _), class_id, score in rows:
-        name = _lettering(shown_name(detections.names[class_id], class_id), text, class_id)
-        label = np.hstack([name, _lettering(f"{score:.0%}", text, class_id)])
+    for (left, top, _, _), row in rows:
+        track = [f"#{row['track_id']}"] if "track_id" in row else []
+        words = [shown_name(row["class_name"], row["class_id"]), *track, f"{row['confidence']:.0%}"]
+        label = np.hstack([_lettering(word, text, row["class_id"]) for word in words])
         _place(canvas, taken, label[:height, :width], left, top)
     return canvas
+
+
+def draw_image(picture: Picture, detections: Detections) -> Image.Image:
+    """What `draw` gives, as an RGB image."""
+    size = (detections.width, detections.height)
+    return Image.frombytes("RGB", size, draw(picture, detections).tobytes(), "raw", "BGR")
 
 
 @lru_cache(1024)

@@ -5,19 +5,38 @@ from __future__ import annotations
 import os
 import stat
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
+from PIL import Image
 
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import PathLike, reading
 from yolotrt.vision.decoding import MAX_PIXELS as MAX_PIXELS
 from yolotrt.vision.decoding import Pixels as Pixels
 from yolotrt.vision.decoding import check_size as check_size
-from yolotrt.vision.decoding import decode, is_picture, open_header, to_grey
+from yolotrt.vision.decoding import decode, from_image, is_picture, open_header, to_grey
 from yolotrt.vision.video_picture import VideoPicture
 
-Picture: TypeAlias = PathLike | bytes | bytearray | memoryview | Pixels | VideoPicture
+
+@dataclass(frozen=True, eq=False)
+class RGB:
+    """Declares an array to be in RGB or RGBA order. A bare array is taken to be BGR.
+
+    Args:
+        array: `uint8` pixels of shape (height, width, 3 or 4). They are not copied.
+
+    Example:
+        found = detector(RGB(imageio.imread("dog.jpg")))
+    """
+
+    array: Any
+
+
+Picture: TypeAlias = (
+    PathLike | bytes | bytearray | memoryview | BinaryIO | Image.Image | Pixels | RGB | VideoPicture
+)
 
 ENCODED_TYPES = (str, os.PathLike, bytes)
 """The pictures that need decoding, and that cannot change meanwhile."""
@@ -27,6 +46,7 @@ ENCODED = "the encoded picture"
 """What errors call a picture that is given as bytes."""
 
 _SMALL_FILE = 16 << 20
+_TOO_LONG = f"is over the limit of {MAX_BYTES:,} bytes; scale it down"
 _UINT8 = np.dtype(np.uint8)
 _READ_BINARY = os.O_RDONLY | getattr(os, "O_BINARY", 0)  # Windows opens as text by default
 
@@ -37,7 +57,8 @@ def read_picture(picture: Picture, *, grey: bool = False, name: str = "") -> Pix
     """The upright BGR pixels of a picture, (H, W, 3), or (H, W) for a grey array.
 
     Args:
-        picture: A path, an encoded picture as bytes, or a BGR array, which is not copied.
+        picture: A path, an encoded picture as bytes or a binary file object, a PIL image, a BGR
+            array or `RGB(array)`. An array is not copied.
         grey: Always give (H, W), as OpenCV decodes or converts to one channel.
         name: What errors call the picture.
 
@@ -57,12 +78,22 @@ def read_picture(picture: Picture, *, grey: bool = False, name: str = "") -> Pix
         return decode(_file_bytes(picture), name or picture, grey)
     if isinstance(picture, (bytes, bytearray, memoryview)):
         return decode(bytes(picture), name or ENCODED, grey)
+    if isinstance(picture, RGB):
+        if not isinstance(picture.array, np.ndarray):
+            raise YoloTrtError(f"RGB() takes a NumPy array, not {type(picture.array).__name__}")
+        pixels = read_picture(picture.array)
+        return read_picture(pixels[:, :, ::-1] if pixels.ndim == 3 else pixels, grey=grey)
+    if isinstance(picture, Image.Image):
+        return from_image(picture, name or getattr(picture, "filename", "") or "the image", grey)
+    if hasattr(picture, "read"):
+        name = name or str(getattr(picture, "name", None) or ENCODED)
+        return decode(_object_bytes(picture, name), name, grey)
     if picture is None:
         raise YoloTrtError(
             "the picture is None, which OpenCV gives for a file it cannot read; pass the path"
         )
     raise YoloTrtError(
-        "a picture is a path, encoded bytes or a BGR uint8 array,"
+        "a picture is a path, encoded bytes, a file object, a PIL image or a BGR uint8 array,"
         f" not {type(picture).__name__}; convert it, or pass several to batch() or stream()"
     )
 
@@ -98,8 +129,25 @@ def read_encoded(file: BinaryIO, name: object) -> bytes:
         blocks.append(file.read(_SMALL_FILE))
         too_long = sum(map(len, blocks)) > MAX_BYTES
     if too_long:
-        raise YoloTrtError(f"{name}: is over the limit of {MAX_BYTES:,} bytes; scale it down")
+        raise YoloTrtError(f"{name}: {_TOO_LONG}")
     return b"".join(blocks)
+
+
+def _object_bytes(file: Any, name: str) -> bytes:
+    """The rest of a file object, which may give less than it is asked for, as a socket does."""
+    data = bytearray()
+    try:
+        if not isinstance(file.read(0), bytes):
+            raise YoloTrtError(f"{name}: is open as text; open it with mode 'rb'")
+        while len(data) <= MAX_BYTES and (block := file.read(_SMALL_FILE)):
+            data += block
+    except (OSError, ValueError) as error:  # the second is for a closed file
+        raise YoloTrtError(f"{name}: cannot be read: {error}") from error
+    if not data:
+        raise YoloTrtError(f"{name}: has nothing left to read; if it was read before, seek(0)")
+    if len(data) > MAX_BYTES:
+        raise YoloTrtError(f"{name}: {_TOO_LONG}")
+    return bytes(data)
 
 
 def _file_bytes(path: PathLike) -> bytes:

@@ -78,6 +78,14 @@ def _sigmoid(x: Floats) -> Floats:
     return np.reciprocal(result, result)
 
 
+def _whole(corners: Floats, sides: Floats) -> Floats:
+    """Pixels as in hank-ai's `predict()`, which clips, rounds the size and then places the box."""
+    low, high = np.maximum(corners[:2], 0), np.minimum(corners[2:], 1)
+    size = np.floor((high - low) * sides + 0.5)
+    start = np.floor((low + high) / 2 * sides - size / 2 + 0.5)
+    return np.vstack([start, start + size])
+
+
 class Postprocessor:
     def __init__(self, spec: Spec, classes: Sequence[int] | None = None) -> None:
         """With `classes`, only those class numbers are reported."""
@@ -107,16 +115,9 @@ class Postprocessor:
         """One `Detections` a picture. None of them refers to the arrays of `candidates`."""
         sizes, numbers, values = candidates
         spec = self._spec
-        if not math.isfinite(values.sum()):
-            raise YoloTrtError(
-                f"{spec.name} gave NaN or infinite values, because a layer overflowed; use"
-                " --precision fp32, and if that does too, other weights"
-            )
         rows, classes, scores = self._scores(values, conf)
         numbers = numbers[rows]
-        order = np.lexsort(
-            (numbers, -scores)
-        )  # ties must not depend on the order of the candidates
+        order = np.lexsort((numbers, -scores))  # ties must not depend on the candidates' order
         classes, scores = classes[order], scores[order]
         numbers, groups, frames = numbers[order], classes, self._frame(*sizes[0])
         if several := len(sizes) > 1:
@@ -127,7 +128,8 @@ class Postprocessor:
         kept = suppress(boxes, groups, iou, spec.nms_beta).nonzero()[0]
         if several:
             kept = kept[pictures[kept].argsort(kind="stable")]
-        xyxy = (boxes[:4] * frames[4:]).T.take(kept, 0)
+        corners = _whole(boxes[:4], frames[4:6]) if spec.whole_pixels else boxes[:4] * frames[4:]
+        xyxy = corners.T.take(kept, 0)
         scores, classes = scores[kept], classes[kept]
         if not several:
             return [Detections(xyxy, scores, classes, spec.names, *sizes[0])]
@@ -138,8 +140,31 @@ class Postprocessor:
             for (a, b), size in zip(pairwise(ends), sizes, strict=True)
         ]
 
+    @np.errstate(all="ignore")
+    def decode(self, candidates: Candidates, conf: float) -> Floats:
+        """One picture's candidates before NMS, in their own order.
+
+        A row is the box's centre, width and height in fractions of the picture, its objectness,
+        and each class's score, which is 0 unless it is above `conf`.
+        """
+        (size,), numbers, values = candidates
+        spec = self._spec
+        rows, classes, scores = self._scores(values, conf)
+        boxes = self._boxes(values.T[: spec.objectness], numbers, self._frame(*size))
+        objectness = values[:, spec.objectness]
+        table = np.zeros((len(numbers), 5 + len(spec.names)), np.float32)
+        table[:, :2], table[:, 2:4] = (boxes[:2] + boxes[2:4]).T / 2, (boxes[2:4] - boxes[:2]).T
+        table[:, 4] = objectness if spec.kind == "new_coords" else _sigmoid(objectness)
+        table[rows, 5 + classes] = scores
+        return table
+
     def _scores(self, values: Floats, conf: float) -> tuple[Indexes, Indexes, Floats]:
         """The row, class and score of every pair of them that passes."""
+        if not math.isfinite(values.sum()):
+            raise YoloTrtError(
+                f"{self._spec.name} gave NaN or infinite values, because a layer overflowed; use"
+                " --precision fp32, and if that does too, other weights"
+            )
         kind, at = self._spec.kind, self._spec.objectness
         objectness, raw = values[:, at], values[:, at + 1 :]
         logit_threshold = self.logit_threshold(conf)
