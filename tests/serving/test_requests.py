@@ -45,7 +45,7 @@ def test_the_answer_is_detects_json(server, detect, query, options):
     answer = server.post(GOOD, query)
     assert (answer.status, answer.headers["Content-Type"]) == (200, "application/json")
     assert wanted["detections"]
-    assert answer.json == {**wanted, "source": "request"}
+    assert answer.json == {**wanted, "source": "request", "time": None, "received": None}
 
 
 def test_a_picture_may_come_in_a_form_or_in_chunks(server):
