@@ -11,11 +11,18 @@ from yolotrt.darknet.formats.results import coco_results, console_lines, json_fr
 from yolotrt.detections import Detections
 from yolotrt.errors import YoloTrtError
 from yolotrt.media import Frame
+from yolotrt.overwrite import Kind
 from yolotrt.text import printable
 
 
 class ExtOutput(Format):
     """What `detector test` prints, with `-ext_output` or else without `boxes`."""
+
+    kind = Kind.of_lines(
+        "yolotrt's results as ext_output",
+        rb".*: Predicted in [\d.]+ milli-seconds\.",
+        besides=rb".*: \d+%(\t\(left_x: .*\))?",
+    )
 
     def __init__(self, boxes: bool = True) -> None:
         self._boxes, self._since = boxes, time.perf_counter()
@@ -30,6 +37,7 @@ class ExtOutput(Format):
 class DarknetJson(Format):
     """The JSON file of `-out`."""
 
+    kind = Kind.starting_with("a JSON file of -out", rb'\[\n(\n\]\Z|\{\n "frame_id":1, \n )')
     opening, closing = "[\n", "\n]"
 
     def __init__(self) -> None:
@@ -43,6 +51,10 @@ class DarknetJson(Format):
 class Coco(Format):
     """The results file of `detector valid` with `eval=coco`."""
 
+    kind = Kind.starting_with(
+        "yolotrt's results as coco",
+        rb'\[\n(\n\]\n\Z|\{"image_id":[^\n]*, "category_id":\d+, "bbox":\[)',
+    )
     opening, closing = "[\n", "\n]\n"
 
     def __init__(self) -> None:
