@@ -1,9 +1,7 @@
-"""Real engines and kernels, built with TensorRT-RTX and NVRTC, which need no GPU."""
+"""Real engines, built with TensorRT-RTX, which needs no GPU."""
 
-import json
 import shutil
 
-import numpy as np
 import pytest
 
 from tests.support import DOG, ROOT, yolotrt
@@ -15,9 +13,7 @@ from yolotrt.darknet.precision import Precision, Scales
 from yolotrt.regression.seeded import write_weights
 from yolotrt.runtimes import cache
 from yolotrt.runtimes.built import Built
-from yolotrt.runtimes.gpu import kernels, machine
-from yolotrt.runtimes.gpu.compiler import machine_code
-from yolotrt.runtimes.gpu.preprocessing import Preprocessing
+from yolotrt.runtimes.gpu import machine
 from yolotrt.runtimes.gpu.selfcheck import REFERENCE
 from yolotrt.runtimes.gpu.tensorrt import build, build_process, planning, versions
 
@@ -28,30 +24,30 @@ pytestmark = pytest.mark.skipif(
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
-@pytest.mark.parametrize("name", ["yolov3", "yolov4-tiny"])
-def test_engines_and_their_kernels_build(name, precision, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "fused"),
+    [
+        pytest.param("yolov3", True, marks=pytest.mark.slow),
+        ("yolov4-tiny", True),
+        ("yolov3-tiny", False),
+    ],
+)
+def test_engines_build(name, fused, precision, tmp_path):
     write_weights(read_cfg(BUILT_IN[name].cfg, 96), tmp_path / "weights", 0, "alexeyab")
     model = load_model(name, tmp_path / "weights", size=96)
     scales = Scales(dict.fromkeys(range(len(model.network.layers)), 8.0))
     chosen = Precision(precision, scales if precision == "int8" else None)
-    job, parts = planning.prepare(model, chosen, 2, machine.Gpu("", (8, 6), 0))
-    details = json.loads(parts[kernels.DETAILS])
+    job, _ = planning.prepare(model, chosen, 2, machine.Gpu("", (8, 6), 0), fused=fused)
     assert len(build_process.build(job, print).plan) > model.weights.stat().st_size / 5
 
-    def binding(name, dtype):
-        shape = model.network.shape(int(name.removeprefix("layer")))
-        return kernels.Binding(name, np.dtype(dtype), (2, *shape), name in dict(job.layouts))
 
-    dtype = {"fp32": np.float32, "fp16": np.float16, "int8": np.int8}[precision]
-    heads = [binding(name, np.float32) for name in details["outputs"]]
-    text = kernels.source(
-        model.spec,
-        Preprocessing(*details["preprocessing"]),
-        kernels.Postprocessing(*details["postprocessing"]),
-        binding(details["input"], dtype),
-        heads,
-    )
-    assert machine_code(text, (8, 6)).startswith(b"\x7fELF")
+def test_with_no_gpu_an_engine_is_built_for_turing_too():
+    trt = versions.library()
+    builder = trt.Builder(versions.logger())
+    config = builder.create_builder_config()
+    versions.configure(config, None, "fp32", ())
+    chosen = map(config.get_compute_capability, range(config.num_compute_capabilities))
+    assert {"SM75", "SM86", "SM89", "SM120"} <= {one.name for one in chosen}
 
 
 def test_int8_is_not_asked_of_an_engine_whose_int8_layers_our_kernels_run(tmp_path):

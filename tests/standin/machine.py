@@ -30,7 +30,7 @@ def install(monkeypatch, cache, capability=(7, 5)):
     from tests.standin import driver, kernels, tensorrt
     from yolotrt.media import nvdec
     from yolotrt.runtimes import child
-    from yolotrt.runtimes.gpu import compiler, launching, machine
+    from yolotrt.runtimes.gpu import compiler, launching, machine, requirements
     from yolotrt.runtimes.gpu.tensorrt import build_process, versions
 
     stand_in, gpu = driver.Driver(), machine.Gpu("stand-in", capability, driver.TOTAL_MEMORY)
@@ -38,7 +38,7 @@ def install(monkeypatch, cache, capability=(7, 5)):
     library = tensorrt.library(stand_in)
     for original, replacement in [
         (machine.find_gpus, lambda: (gpu,)),
-        (machine.why_no_tensorrt, lambda device=0: None),
+        (requirements.why_not, lambda runtime, device=0: None),
         (compiler.machine_code, kernels.machine_code),
         (nvdec.gpu_decoder, lambda stream, gpu: None),
         (versions.library, lambda: library),

@@ -20,7 +20,7 @@ def build(job, reached):
 
 
 def library(driver):
-    """What `import tensorrt` gives."""
+    """What `import tensorrt` gives. Named `tensorrt_rtx`, it has a runtime cache too."""
 
     class Logger:
         INTERNAL_ERROR, ERROR, WARNING = range(3)
@@ -34,6 +34,18 @@ def library(driver):
     return SimpleNamespace(
         __name__="tensorrt", __version__="10.0.0", Logger=Logger, ILogger=Logger, Runtime=runtime
     )
+
+
+class RuntimeCache:
+    compilations = 0
+    kernels = b""
+
+    def serialize(self):
+        return self.kernels
+
+    def deserialize(self, kernels):
+        self.kernels = kernels
+        return True
 
 
 class Engine:
@@ -57,7 +69,15 @@ class Engine:
     def get_tensor_dtype(self, name):
         return SimpleNamespace(name=_TYPES[self._tensors[name].type])
 
-    def create_execution_context(self):
+    def create_runtime_config(self):
+        config = SimpleNamespace(create_runtime_cache=RuntimeCache)
+        config.set_runtime_cache = lambda cache: setattr(config, "cache", cache)
+        return config
+
+    def create_execution_context(self, config=None):
+        if config and not config.cache.kernels:
+            config.cache.kernels = b"compiled"
+            RuntimeCache.compilations += 1
         try:
             self.driver.cuMemFree(self.driver.cuMemAlloc(1))
         except OutOfMemory:

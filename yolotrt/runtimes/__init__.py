@@ -13,40 +13,72 @@ from yolotrt.darknet.model import Model
 from yolotrt.darknet.precision import Precision, Scales
 from yolotrt.errors import YoloTrtError
 from yolotrt.runtimes.base import Runtime, Trace
-from yolotrt.runtimes.gpu.machine import find_gpus, tensorrt_package, why_no_tensorrt
+from yolotrt.runtimes.gpu import machine
+from yolotrt.runtimes.gpu.requirements import why_not
 
-__all__ = ["RUNTIMES", "Runtime", "Trace", "choose_runtime", "trace", "why_no_tensorrt"]
+__all__ = ["GPU_RUNTIMES", "RUNTIMES", "Runtime", "Trace", "choose_runtime", "trace", "why_not"]
 
-_CLASSES = {"tensorrt": ("gpu.tensorrt.runtime", "TensorRtRuntime"), "cpu": ("cpu", "CpuRuntime")}
+_CLASSES = {
+    "tensorrt": ("gpu.tensorrt.runtime", "TensorRtRuntime"),
+    "cpu": ("cpu", "CpuRuntime"),
+}
 RUNTIMES = ("auto", *_CLASSES)
+GPU_RUNTIMES = tuple(name for name in _CLASSES if name != "cpu")
+
+why_no_tensorrt = partial(why_not, "tensorrt")
 
 log = logging.getLogger("yolotrt")
 
 
-def choose_runtime(name: str, device: int = 0, *, to_run: bool = True) -> type[Runtime]:
-    """`auto` is TensorRT where that can run. A named runtime never falls back.
+def choose_runtime(
+    name: str,
+    device: int = 0,
+    model: Model | None = None,
+    precision: str | None = None,
+    *,
+    to_run: bool = True,
+) -> type[Runtime]:
+    """The class of a runtime that can run here. A named one never falls back.
 
-    If it is not `to_run` here, TensorRT-RTX will do without a GPU.
+    Args:
+        name: One of `RUNTIMES`. `auto` is the first of TensorRT, `cuda` and the CPU that can run.
+        device: The number of a GPU.
+        model, precision: What is to run, if that is known. `cuda` does not take everything.
+        to_run: If False, TensorRT-RTX will do without a GPU.
     """
     if name not in RUNTIMES:
         raise YoloTrtError(f"unknown runtime {name!r}; choose from {', '.join(RUNTIMES)}")
     if not isinstance(device, int | np.integer) or device < 0:
         raise YoloTrtError(f"device is {device!r}; give the number of a GPU, from 0")
-    offline = not to_run and name == "tensorrt" and tensorrt_package() == "tensorrt_rtx"
-    if name != "cpu" and not (offline and not find_gpus()) and (reason := why_no_tensorrt(device)):
-        if name == "tensorrt" or device:
+    if name == "auto":
+        name = _best_runtime(device, model, precision)
+    elif name != "cpu" and (reason := _refusal(name, device, model, precision)):
+        offline = name == "tensorrt" and not to_run and not machine.find_gpus()
+        if not (offline and machine.tensorrt_package() == "tensorrt_rtx"):
             raise YoloTrtError(reason)
-        if find_gpus():
-            log.warning("Running on the CPU: %s", reason)
-        name = "cpu"
-    module, attribute = _CLASSES["tensorrt" if name == "auto" else name]
+    module, attribute = _CLASSES[name]
     chosen: type[Runtime] = getattr(importlib.import_module(f"{__name__}.{module}"), attribute)
     return chosen
 
 
-def open_runtime(kind: type[Runtime], model: Model, precision: Precision, device: int) -> Runtime:
-    compiler = partial(kind.compile, model, precision, device)
-    return kind(model.spec, compiler(1), device, compiler)
+def _refusal(name: str, device: int, model: Model | None, precision: str | None) -> str | None:
+    return why_not(name, device)
+
+
+def _best_runtime(device: int, model: Model | None, precision: str | None) -> str:
+    if not (reason := why_not("tensorrt", device)):
+        return "tensorrt"
+    if "cuda" in _CLASSES and not why_not("cuda", device):
+        if not (refusal := _refusal("cuda", device, model, precision)):
+            if machine.tensorrt_package():
+                log.warning("Running with --runtime cuda, not TensorRT: %s", reason)
+            return "cuda"
+        reason = f"{refusal}. And {reason}"
+    if device:
+        raise YoloTrtError(reason)
+    if machine.find_gpus():
+        log.warning("Running on the CPU: %s", reason)
+    return "cpu"
 
 
 def trace(
@@ -62,5 +94,5 @@ def trace(
         raise YoloTrtError(
             f"the network input has shape {picture.shape}, not {tuple(model.network.input)}"
         )
-    kind = choose_runtime(runtime, device)
+    kind = choose_runtime(runtime, device, model, precision)
     return kind.trace(model, Precision(precision, scales), device, picture)

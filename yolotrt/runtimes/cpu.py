@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
+import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -20,6 +22,17 @@ from yolotrt.vision.pictures import read_picture
 from yolotrt.vision.postprocess import Candidates, find_candidates
 
 _GRAPH = "model.onnx"
+_SESSIONS: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+def _keep_sessions_for_ever() -> None:
+    """A forked child has none of a session's threads, so freeing it there would wait for ever."""
+    for session in _SESSIONS:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_keep_sessions_for_ever)
 
 
 def open_session(graph: bytes | str) -> Any:
@@ -34,7 +47,9 @@ def open_session(graph: bytes | str) -> Any:
         options.intra_op_num_threads = int(threads)
     # Its own INT8 kernels round differently from TensorRT's.
     options.add_session_config_entry("session.disable_quant_qdq", "1")
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    _SESSIONS.add(session)
+    return session
 
 
 class Session:

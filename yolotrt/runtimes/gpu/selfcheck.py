@@ -22,8 +22,9 @@ from yolotrt.darknet.model import Model
 from yolotrt.darknet.ops import Array
 from yolotrt.darknet.spec import Spec
 from yolotrt.runtimes import cache
-from yolotrt.runtimes.base import Runtime, RuntimeFailure
+from yolotrt.runtimes.base import Parts, Runtime, RuntimeFailure
 from yolotrt.runtimes.gpu import machine
+from yolotrt.runtimes.gpu.kernels import DETAILS
 from yolotrt.vision.letterbox import network_input
 from yolotrt.vision.postprocess import find_candidates
 from yolotrt.vision.video_picture import Orientation, VideoPicture
@@ -166,11 +167,13 @@ def check(runtime: Runtime, reference: Reference, batch: int) -> float:
     return worst
 
 
-def check_once(runtime: Runtime, part: bytes, batch: int, identity: str) -> None:
-    """Check a batch size that is loaded, unless it has passed on this machine before.
+def check_once(runtime: Runtime, parts: Parts, batch: int) -> None:
+    """Check a batch size that was just loaded from these parts, unless it has passed here before.
 
-    `identity` must tell this engine from others of the same model and number formats.
+    Parts without a `REFERENCE` are not checked.
     """
+    if (part := parts.get(REFERENCE)) is None:
+        return
 
     def run() -> dict[str, bytes]:
         started = time.perf_counter()
@@ -182,7 +185,7 @@ def check_once(runtime: Runtime, part: bytes, batch: int, identity: str) -> None
 
     key = {
         "kind": "check",
-        "engine": [runtime.name, identity, hashlib.sha256(part).hexdigest(), batch],
+        "engine": [runtime.name, hashlib.sha256(part + parts[DETAILS]).hexdigest(), batch],
         "machine": [list(map(str, machine.find_gpus())), runtime.gpu, machine.driver_version()],
         "code": cache.source_digest("runtimes/gpu/**/*.py", "runtimes/gpu/**/*.cu"),
     }

@@ -23,17 +23,7 @@ _NO_MEMORY = re.compile(
 
 @cache
 def library() -> Any:
-    package = machine.tensorrt_package()
-    if package is None:
-        raise YoloTrtError(f"TensorRT is not installed; run: {machine.install_command()}")
-    trt = importlib.import_module(package)
-    if package == "tensorrt" and _release(trt) < (8, 6):
-        raise YoloTrtError(f"TensorRT {trt.__version__} is too old; install 8.6 or later")
-    return trt
-
-
-def _release(trt: Any) -> tuple[int, ...]:
-    return tuple(map(int, trt.__version__.split(".")[:2]))
+    return importlib.import_module(machine.tensorrt_package() or "tensorrt")
 
 
 def _is_rtx() -> bool:
@@ -42,7 +32,7 @@ def _is_rtx() -> bool:
 
 def _is_weakly_typed() -> bool:
     """8.6 takes precision from builder flags, where later versions obey the graph's types."""
-    return not _is_rtx() and _release(library()) < (10,)
+    return not _is_rtx() and machine.release(library().__version__) < (10,)
 
 
 def version() -> str:
