@@ -126,6 +126,10 @@ class Claims:
             if claimed is not None and _identity(claimed) == _identity(path):
                 raise _input_error(claimed)
 
+    def is_vacant(self, folder: PathLike) -> bool:
+        """Whether nothing is at this path, and no output has been claimed below it."""
+        return not os.path.exists(folder) and path_key(folder) not in self._folders
+
     def is_input(self, path: PathLike) -> bool:
         """Whether the run reads this file, under any name or link."""
         while self._unexamined:

@@ -31,8 +31,8 @@ def result_json(frame: Frame, found: Detections) -> bytes:
     class_ids = found.class_id.tolist()
     names = [_string(found.names[class_id]) for class_id in class_ids]
     columns = [class_ids, names, found.confidence.tolist(), found.xyxy.tolist()]
-    if (track_id := getattr(found, "track_id", None)) is not None:
-        columns.append(track_id.tolist())
+    if found.track_id is not None:
+        columns.append(found.track_id.tolist())
     result = {
         "frame": frame.index,
         "time": frame.time,

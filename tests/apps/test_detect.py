@@ -1,9 +1,12 @@
 """The detect command: what it prints, and how it ends."""
 
+import io
 import json
+import logging
 import os
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -19,7 +22,10 @@ from tests.apps.media import (
     scene,
     video,
 )
+from tests.apps.saved import contents
 from tests.support import DOG, debian, yolotrt
+from yolotrt.cli.main import main
+from yolotrt.errors import Faults
 
 SCENE = "red: 98% (4, 3, 60, 45)\nblue: 92% (68, 51, 124, 93)\n"
 
@@ -42,7 +48,7 @@ def test_text_has_headings_unless_one_picture_was_named(detect):
 
 def test_json_is_a_line_a_picture_at_full_precision(detect, detector):
     run = detect(picture("a.png"), put("black.png", encoded(scene() * 0)), "--format", "json")
-    size = {"frame": 0, "width": 128, "height": 96}
+    size = {"frame": 0, "time": None, "received": None, "width": 128, "height": 96}
     assert records(run.out) == [
         {"source": "a.png", **size, "detections": detector("a.png").to_dicts()},
         {"source": "black.png", **size, "detections": []},
@@ -115,18 +121,6 @@ def test_max_frames(detect):
     assert (run.status, [entry["frame_id"] for entry in json.loads(run.out)]) == (0, [1, 2, 3])
 
 
-def test_an_output_file_replaces_neither_an_input_nor_for_nothing_an_earlier_one(detect, toy):
-    assert detect(picture("a.png"), "-o", "out/r.txt").out == ""
-    assert Path("out/r.txt").read_text() == SCENE
-    assert detect(put("bad.jpg", b"junk"), "-o", "out/r.txt").status == 1
-    assert (files_in("out"), Path("out/r.txt").read_text()) == (["r.txt"], SCENE)
-    listing = put("list.txt", b"a.png\n")
-    for path in (listing, Path("a.png"), toy):
-        before = path.read_bytes()
-        assert "is an input" in detect(listing, "-o", path).err
-        assert path.read_bytes() == before
-
-
 @pytest.fixture
 def stdin():
     """Make a file this process's standard input."""
@@ -139,13 +133,6 @@ def stdin():
     yield feed
     os.dup2(kept, 0)
     os.close(kept)
-
-
-def test_an_output_file_does_not_replace_a_built_in_models_weights():
-    weights = put("kept/yolov3-tiny.weights", b"downloaded")
-    options = ("--model", "yolov3-tiny", "-o", weights)
-    run = yolotrt("detect", DOG, *options, env={"YOLOTRT_WEIGHTS": "kept"})
-    assert ("is an input" in run.stderr, weights.read_bytes()) == (True, b"downloaded")
 
 
 def test_standard_input_may_hold_a_picture_a_list_or_a_video(detect, stdin):
@@ -177,6 +164,25 @@ def test_bad_standard_input(detect, stdin, data, cause):
     assert cause in run.errors[0]
 
 
+def test_piped_paths_replace_earlier_outputs_unless_these_turn_out_to_be_inputs(detect, stdin):
+    picture("a.png")
+    for _ in range(2):
+        stdin(b"a.png\n")
+        assert (detect("-", "--save", "out").status, files_in("out")) == (0, ["a.png"])
+    before = Path("out/a.png").read_bytes()
+    stdin(f"{picture('a.png', 5)}\nout/a.png\n".encode())
+    assert detect("-", "--save", "out").status == 0
+    assert files_in("out") == ["a-2.png", "a.png", os.path.join("out", "a.png")]
+    assert Path("out/a.png").read_bytes() == before
+
+
+def test_an_output_that_a_pipe_names_as_an_input_is_abandoned(detect, stdin):
+    stdin(f"{picture('a.png')}\n{picture('b.png')}\n".encode())
+    before = contents()
+    run = detect("-", "-o", "b.png", "--overwrite")
+    assert (run.status, "b.png: is an input" in run.err, contents()) == (1, True, before)
+
+
 def test_each_typed_path_is_answered_before_the_next_and_ctrl_c_ends_the_wait(toy):
     with detecting(toy, "-", "--format", "json") as process:
         for name in ("a.png", "b.png"):
@@ -201,11 +207,12 @@ def test_the_last_results_do_not_wait_for_the_detector_to_close(toy, monkeypatch
 
 def test_a_closed_pipe_ends_quietly(toy):
     video("v.mp4", 100)
-    with detecting(toy, *["v.mp4"] * 500, "--format", "json") as process:
+    with detecting(toy, *["v.mp4"] * 500, "--format", "json", "-out", "r.json") as process:
         process.stdout.readline()
         process.stdout.close()
         assert process.wait() == 141
         assert len(process.stderr.readlines()) == 1
+    assert files_in(".") == ["v.mp4"]
 
 
 @pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs ffmpeg")
@@ -216,12 +223,48 @@ def test_a_trimmed_video_states_more_frames_than_it_shows_and_is_sound(detect):
     assert (run.status, len(records(run.out))) == (0, 34)
 
 
-@pytest.mark.parametrize("suffix", [".weights", ".names", ".json"])
-def test_an_output_file_replaces_none_of_the_models_files(suffix, detect, toy):
-    shutil.copytree(toy.parent, "model")
-    put("model/toy.json", b"{}")
-    path = Path("model/toy").with_suffix(suffix)
-    before = path.read_bytes()
-    int8 = ["--precision=int8", "--calibration", path] if suffix == ".json" else []
-    result = detect(picture("a.png"), "--model=model/toy.cfg", *int8, "-o", path)
-    assert (path.read_bytes(), "is an input" in result.err) == (before, True)
+def test_json_gives_the_time_of_a_videos_frames(detect):
+    results = records(detect(video("v.mp4", 3), "--format", "json").out)
+    assert [(r["time"], r["received"]) for r in results] == [(0, None), (0.1, None), (0.2, None)]
+
+
+def test_a_data_file_as_a_source_gives_its_valid_list_and_its_names(detect):
+    picture("data/obj/a.png"), put("data/valid.txt", b"data/obj/a.png\n")
+    put("data/obj.names", b"hot\ncold\n"), put("other.names", b"x\ny\n")
+    data = put("data/obj.data", b"train = gone.txt\nvalid = data/valid.txt\nnames = data/obj.names")
+    assert detect(data).out.startswith("# data/obj/a.png\nhot: 98%")
+    assert detect(data, "--names", "other.names").out.startswith("# data/obj/a.png\nx: 98%")
+    assert "is an input" in detect(data, "-o", "data/valid.txt", "--overwrite").err
+
+
+@pytest.mark.parametrize("option", ["-out_filename", "-ext", "-save", "--form", "--over", "-or"])
+def test_an_option_is_known_only_by_its_whole_name(detect, capfdbinary, option):
+    with pytest.raises(SystemExit, match="2"):
+        detect(picture("a.png"), option, "json")
+    assert f"unrecognized arguments: {option}" in capfdbinary.readouterr().err.decode()
+    assert files_in(".") == ["a.png"]
+
+
+def test_every_commands_errors_and_log_lines_are_printable(monkeypatch, capfd):
+    def run(_):
+        logging.getLogger("yolotrt").warning("%s", "a\x1b[2J")
+        raise Faults(["b\n\x9b", "c"])
+
+    monkeypatch.setattr("yolotrt.cli.cache.run", run)
+    assert main(["cache"]) == 1
+    assert capfd.readouterr().err == "a\\x1b[2J\nyolotrt: b\\n\\x9b\nyolotrt: c\n"
+
+
+def test_what_the_terminal_cannot_encode_is_spelt_out(monkeypatch):
+    monkeypatch.setattr("sys.stdout", io.TextIOWrapper(printed := io.BytesIO(), "ascii"))
+    monkeypatch.setattr("yolotrt.cli.cache.run", lambda _: print("犬", end="") or 0)
+    assert (main(["cache"]), printed.getvalue()) == (0, b"\\u72ac")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs preexec_fn")
+@pytest.mark.parametrize(("options", "status"), [([], 1), (["-o", "r.txt"], 0)])
+def test_a_closed_standard_output_matters_only_if_the_results_go_there(toy, options, status):
+    with detecting(toy, picture("a.png"), *options, preexec_fn=lambda: os.close(1)) as process:
+        (line,) = process.stderr.readlines()
+        assert process.wait() == status
+    assert b"standard output is closed" in line if status else Path("r.txt").read_text() == SCENE

@@ -6,32 +6,39 @@ import argparse
 import logging
 import math
 import os
-import signal
 import sys
-import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
-import cv2
-
 from yolotrt.cli import options
+from yolotrt.cli.outputs.base import Isolated, Output
 from yolotrt.cli.outputs.darknet import Coco, DarknetJson, ExtOutput
+from yolotrt.cli.outputs.destination import Destination
 from yolotrt.cli.outputs.formats import Format, JsonLines, Text
 from yolotrt.cli.outputs.labels import Labels
-from yolotrt.cli.outputs.naming import Inputs
-from yolotrt.cli.outputs.printing import Write, printing
+from yolotrt.cli.outputs.naming import Names
+from yolotrt.cli.outputs.printing import printing
+from yolotrt.cli.outputs.saving import saving
+from yolotrt.cli.outputs.window import Windows
+from yolotrt.darknet.formats.data_file import DataFile, is_data_file
 from yolotrt.detector import Results
 from yolotrt.errors import YoloTrtError
 from yolotrt.media import Source, find_sources
 from yolotrt.media.source import OnError
-from yolotrt.text import printable
+from yolotrt.overwrite import Claims
+from yolotrt.tracking import Tracker
 
 log = logging.getLogger("yolotrt")
 
-_FORMATS = {"json": JsonLines, "ext_output": ExtOutput, "darknet-json": DarknetJson, "coco": Coco}
+_FORMATS: dict[str, type[Format]] = {
+    "json": JsonLines,
+    "ext_output": ExtOutput,
+    "darknet-json": DarknetJson,
+    "coco": Coco,
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,14 +46,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "sources",
         nargs="+",
         metavar="SOURCE",
-        help="a picture, video, folder, glob, list file, URL or camera number; - is standard input",
+        help="a picture, video, folder, glob, list file, .data file, URL or camera number;"
+        " - is standard input",
     )
     options.add_model_options(parser)
     options.add_runtime_options(parser)
     options.add_threshold_options(parser)
+    options.add_classes_option(parser)
+    options.add_overwrite_option(parser)
 
     add = parser.add_argument_group("output").add_argument
-    add("--classes", action="extend", type=_classes, metavar="A,B", help="names or numbers to keep")
     add("--format", choices=["text", *_FORMATS], default="text", help="default: text")
     add("-o", "--output", metavar="FILE", help="write the results here, not to standard output")
     add(
@@ -65,7 +74,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FOLDER",
         help="write Darknet's label files (default: beside the pictures)",
     )
-    add("--overwrite", action="store_true", help="replace label files that hold other labels")
+    add(
+        "--save-frames",
+        action="store_true",
+        help="as --save-labels, and write a video's frames, without boxes, beside their labels",
+    )
+    add("--show", action="store_true", help="show the boxes in a window; q or Esc ends the run")
+    add("--track", action="store_true", help="give each object a track_id that lasts over frames")
     add(
         "-ext_output",
         dest="format",
@@ -80,7 +95,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
     add = parser.add_argument_group("long runs").add_argument
-    add("--max-frames", type=_count, metavar="N", help="stop after this many pictures or frames")
+    add(
+        "--max-frames",
+        type=options.count,
+        metavar="N",
+        help="stop after this many pictures or frames",
+    )
     add(
         "--reconnect",
         type=_seconds,
@@ -103,62 +123,81 @@ def run(args: argparse.Namespace) -> int:
     def report(error: YoloTrtError) -> None:
         nonlocal failures
         failures += 1
-        log.error("yolotrt: %s", printable(error))
+        log.error("yolotrt: %s", error)
 
-    if "OPENCV_LOG_LEVEL" not in os.environ:  # each fault has a message of ours
-        getattr(cv2.utils, "logging", cv2).setLogLevel(0)
     warnings.filterwarnings("ignore", module="PIL")
     sources = find_sources(args.sources, report)
     if not sources:
         return 1
-    frames, live = 0, False
-    with _terminated_as_interrupted(), suppress(_NoResults), ExitStack() as outputs:
-        writers = _writers(args, sources, outputs, report)
+    args.names = args.names or _names_of_data_file(args)
+    files = (source.target for source in sources if source.is_file)
+    claims = options.claims_from(args, chain(options.with_data_files(args.sources), files))
+    names, frames = Names(sources), 0
+    wanted = _outputs(args, names, claims, report)
+    tracker = Tracker() if args.track else None
+    with suppress(_NoResults), ExitStack() as stack:
+        windows = stack.enter_context(closing(Windows())) if args.show else None
+        results = stack.enter_context(_results(args, sources, report))
+        wanted += [windows.showing()] if windows else []
+        outputs = [stack.enter_context(Isolated(output, report)) for output in wanted]
         try:
-            with _results(args, sources, report) as results:
-                for frame, found in islice(results, args.max_frames):
-                    frames, live = frames + 1, frame.live
-                    for write in writers:
-                        write(frame, found)
-                sys.stdout.flush()  # now, as freeing the GPU takes a while
-        except BaseException:
-            if live:  # a live source has no end of its own, so what it gave is complete
-                outputs.close()
-            raise
+            for frame, found in islice(results, args.max_frames):
+                frames += 1
+                if names.open_ended and frame.index == 0:
+                    claims.add_inputs([frame.source])
+                found = tracker.update(frame, found) if tracker else found
+                for output in outputs:
+                    output.write(frame, found)
+                if (windows and windows.quit) or all(output.failed for output in outputs):
+                    break
+        except KeyboardInterrupt:
+            if not (windows and windows.quit):
+                raise
         if failures and not frames:
             raise _NoResults
-    if failures and frames and len(sources) > 1:
+    if failures and frames and len(sources) > 1 and not any(output.failed for output in outputs):
         log.error("yolotrt: %d failed, as told above; the rest was processed", failures)
     return 1 if failures else 0
 
 
-def _writers(
-    args: argparse.Namespace, sources: list[Source], stack: ExitStack, report: OnError
-) -> list[Write]:
-    inputs = Inputs(sources, [*args.sources, *options.model_files(args)])
-    for path in filter(None, (args.output, args.out)):
-        inputs.protect(path)
-    form: Format
-    if args.format == "text":
-        one_named = [source.name for source in sources] == args.sources and len(sources) == 1
-        form = Text(headings=inputs.open_ended or not one_named)
-    else:
-        form = _FORMATS[args.format]()
-    promptly = not all(source.is_file for source in sources)
-    writers = [stack.enter_context(printing(form, args.output, promptly))]
-    if args.out:
-        writers.append(stack.enter_context(printing(DarknetJson(), args.out, False)))
-    if args.save_labels is not None:
-        writers.append(Labels(args.save_labels, inputs, args.overwrite, report).write)
-    if args.save is not None:
-        from yolotrt.cli.outputs.saving import Destination, saving
+def _names_of_data_file(args: argparse.Namespace) -> str | None:
+    """The first .data file among the sources that gives class names."""
+    paths = (path for path in args.sources if is_data_file(path) and os.path.isfile(path))
+    return next((path for path in paths if "names" in DataFile(path).values), None)
 
-        writers.append(stack.enter_context(saving(Destination(args.save, inputs))))
-    return writers
+
+def _outputs(
+    args: argparse.Namespace, names: Names, claims: Claims, report: OnError
+) -> list[Output]:
+    """The files to write, each of them claimed but not yet opened."""
+    live = any(source.is_live() for source in names.sources)
+    outputs: list[Output] = []
+    printed: list[tuple[Format, str | None]] = [(_format(args, names), args.output)]
+    if args.out is not None:
+        printed.append((DarknetJson(), args.out))
+    for form, path in printed:
+        claims.claim(path, form.kind)
+        outputs.append(printing(form, path, live=live))
+    if args.save_labels is not None or args.save_frames:
+        labels = Labels(args.save_labels or "", args.save_frames, names, claims)
+        outputs.append(labels.saving(report))
+    if args.save is not None:
+        outputs.append(saving(Destination(args.save, names, claims), report))
+    if sys.__stdout__ is None and args.output is None and len(outputs) == 1 and not args.show:
+        raise YoloTrtError("standard output is closed; name a file for the results with -o")
+    return outputs
+
+
+def _format(args: argparse.Namespace, names: Names) -> Format:
+    if args.format != "text":
+        return _FORMATS[args.format]()
+    one_named = len(names.sources) == 1 and [names.sources[0].name] == args.sources
+    return Text(headings=names.open_ended or not one_named)
 
 
 @contextmanager
 def _results(args: argparse.Namespace, sources: list[Source], report: OnError) -> Iterator[Results]:
+    images = args.save is not None or args.save_frames or args.show
     with ExitStack() as stack:
         if args.ray is None:
             detector = stack.enter_context(options.detector_from(args))
@@ -167,30 +206,22 @@ def _results(args: argparse.Namespace, sources: list[Source], report: OnError) -
                 on_error=report,
                 reconnect=args.reconnect,
                 progress=True,
-                images=args.save is not None,
+                images=images,
                 max_frames=args.max_frames,
             )
         else:
             from yolotrt import distributed
 
-            if args.save is not None and any(source.kind == "video" for source in sources):
-                raise YoloTrtError("--ray does not send back frames; save videos without it")
+            if images and any(source.kind == "video" for source in sources):
+                raise YoloTrtError(
+                    "--ray does not send back frames; save or show videos without it"
+                )
             distributed.check_sources(sources)
             stack.enter_context(distributed.connected(args.ray))
             results = distributed.scan(
                 sources, on_error=report, progress=True, **options.detector_options(args)
             )
         yield stack.enter_context(closing(results))
-
-
-@contextmanager
-def _terminated_as_interrupted() -> Iterator[None]:
-    """Let `kill` and service managers end a run as cleanly as Ctrl-C does."""
-    with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-            stack.callback(signal.signal, signal.SIGTERM, before)
-        yield
 
 
 class _NoResults(Exception):
@@ -204,18 +235,6 @@ class _Save(argparse.Action):
         if args.sources is None and os.path.isfile(path):
             parser.error(f"--save would replace {path}; put the sources before --save")
         args.save = path
-
-
-def _classes(text: str) -> list[str]:
-    if not (names := [name.strip() for name in text.split(",") if name.strip()]):
-        raise argparse.ArgumentTypeError("give class names or numbers, with commas between")
-    return names
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError(f"{text} is not a whole number above 0")
-    return int(text)
 
 
 def _seconds(text: str) -> float:

@@ -30,12 +30,8 @@ _ENCODING = {"preset": "superfast", "crf": "23"}
 _LIVE_ENCODING = {**_ENCODING, "tune": "zerolatency"}
 _LIVE_THREADS = 4
 # A fragmented MP4 needs no index at its end, so it plays up to its last whole second.
-_FRAGMENTED = {
-    "movflags": "empty_moov+default_base_moof",
-    "frag_duration": "1000000",
-    "cluster_time_limit": "1000",
-    "flush_packets": "1",
-}
+_FRAGMENTED = {"movflags": "empty_moov+default_base_moof", "frag_duration": "1000000"}
+_STREAMING = {"mp4": _FRAGMENTED, "mov": _FRAGMENTED, "matroska": {"cluster_time_limit": "1000"}}
 
 AddFrame = Callable[[Pixels, float | None], None]
 
@@ -85,8 +81,9 @@ class _Encoder:
     def __init__(self, path: PathLike, file: BinaryIO, fps: float, live: bool) -> None:
         self._path, self._live, self._sink = path, live, _Sink(file)
         self._rate = Fraction(min(max(fps, 0.01), 1000)).limit_denominator(1001)
-        form, streaming = _container(path), live or is_stream(path)
-        self._file = av.open(self._sink, "w", form, _FRAGMENTED if streaming else {})
+        form = _container(path)
+        streaming = {"flush_packets": "1", **_STREAMING.get(form, {})}
+        self._file = av.open(self._sink, "w", form, streaming if live or is_stream(path) else {})
         self._file.metadata["comment"] = _MARK
         self._stream: Any = self._file.add_stream(
             "h264", self._rate, _LIVE_ENCODING if live else _ENCODING

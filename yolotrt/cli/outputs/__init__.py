@@ -1,1 +1,1 @@
-"""What `detect` writes: printed formats, label files, and annotated pictures and videos."""
+"""What `detect` gives: printed formats, label files, pictures and videos, and windows."""

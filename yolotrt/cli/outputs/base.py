@@ -18,14 +18,13 @@ Output = AbstractContextManager[Write]
 """Entering it opens the output. If its block raises, the run is incomplete."""
 
 
-class Isolated(ExitStack):
+class Isolated:
     """An open output whose failure is reported and ends nothing but itself."""
 
     def __init__(self, output: Output, on_error: OnError) -> None:
-        super().__init__()
-        self._on_error, self.failed = on_error, False
+        self._stack, self._on_error, self.failed = ExitStack(), on_error, False
         try:
-            self._write = self.enter_context(output)
+            self._write = self._stack.enter_context(output)
         except YoloTrtError as error:
             self._fail(error)
 
@@ -36,16 +35,18 @@ class Isolated(ExitStack):
             except YoloTrtError as error:
                 self._fail(error)
 
-    def __exit__(self, *raised: Any) -> bool:
+    def __enter__(self) -> Isolated:
+        return self
+
+    def __exit__(self, *raised: Any) -> None:
         try:
-            super().__exit__(*raised)
+            self._stack.__exit__(*raised)
         except YoloTrtError as error:
             self._fail(error)
-        return False
 
     def _fail(self, error: YoloTrtError) -> None:
         self.failed = True
-        with suppress(YoloTrtError), self.pop_all():
+        with suppress(YoloTrtError), self._stack:
             raise error  # the output must see that it is incomplete
         self._on_error(error)
 

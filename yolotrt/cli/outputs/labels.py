@@ -1,58 +1,103 @@
-"""Saves detections as Darknet's label files."""
+"""Saves detections as Darknet's label files, and a video's clean frames beside them."""
 
 from __future__ import annotations
 
+import glob
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from yolotrt.cli.outputs.darknet import label_text
-from yolotrt.cli.outputs.naming import Inputs
+from yolotrt.cli.outputs.base import Background, Write
+from yolotrt.cli.outputs.naming import Names
+from yolotrt.cli.outputs.saving import THREADS
 from yolotrt.darknet.formats.datasets import label_path
+from yolotrt.darknet.formats.labels import label_text
 from yolotrt.detections import Detections
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import reading, writing
 from yolotrt.media import Frame
+from yolotrt.media.picture_writer import picture_kind, save_picture
 from yolotrt.media.source import OnError
+from yolotrt.overwrite import Claims, Kind
+
+_CLEAN_FRAME = "a clean frame"
+_ANY_CONTENT = Kind("a label file", lambda _: True)
 
 
 class Labels:
-    """One file a frame, in `folder` or else where Darknet would put it."""
+    """One file a frame, in `folder` or else where Darknet would put it.
 
-    def __init__(self, folder: str, inputs: Inputs, overwrite: bool, on_error: OnError) -> None:
-        self._folder, self._inputs = folder, inputs
-        self._overwrite, self._on_error = overwrite, on_error
-        self._names: dict[str, str] = {}
+    With `frames`, each frame of a video is saved as a JPEG under the same name.
+    """
+
+    def __init__(self, folder: str, frames: bool, names: Names, claims: Claims) -> None:
+        self._folder, self._frames, self._names, self._claims = folder, frames, names, claims
+        self._stems: dict[str, str] = {}
         self._owners: dict[str, str] = {}
+        if folder:
+            claims.claim_folder(folder)
+        for source in names.sources if frames else ():
+            if source.is_file and source.kind == "video":
+                stem = self._stem(source.target, names.of_file(source.target))
+                for path in glob.glob(f"{glob.escape(stem)}_{'[0-9]' * 6}.jpg"):
+                    claims.check(path, picture_kind(_CLEAN_FRAME))
 
-    def write(self, frame: Frame, found: Detections) -> None:
-        path, text = self._path(frame), label_text(found).encode()
-        try:
-            self._check(path, frame, text)
-        except YoloTrtError as error:
-            self._on_error(error)
-            return
-        with writing(path) as file:
-            file.write(text)
+    @contextmanager
+    def saving(self, on_error: OnError) -> Iterator[Write]:
+        """A file that may not be replaced is reported, and the others are still written."""
 
-    def _path(self, frame: Frame) -> str:
-        if frame.source not in self._names:
-            if not self._folder and os.path.isfile(frame.source):
-                path = label_path(frame.source)
+        def write(frame: Frame, found: Detections) -> None:
+            text = label_text(found).encode()
+            try:
+                labels, picture = self._paths(frame, text)
+            except YoloTrtError as error:
+                on_error(error)
+                return
+            if picture:
+                savers.submit(_save_pair, labels, text, picture, frame, backlog=2 * THREADS)
             else:
-                path = os.path.join(self._folder, self._inputs.name(frame))
-            self._names[frame.source] = os.path.splitext(path)[0]
-        number = "" if frame.fps is None else f"_{frame.index:06}"
-        return f"{self._names[frame.source]}{number}.txt"
+                _save_labels(labels, text)
 
-    def _check(self, path: str, frame: Frame, text: bytes) -> None:
-        owner = self._owners.setdefault(self._names[frame.source], frame.source)
-        if owner != frame.source:
+        with Background(THREADS, "label") as savers:
+            yield write
+
+    def _stem(self, source: str, name: str) -> str:
+        beside = not self._folder and os.path.isfile(source)
+        path = label_path(source) if beside else os.path.join(self._folder, name)
+        return os.path.splitext(path)[0]
+
+    def _paths(self, frame: Frame, text: bytes) -> tuple[str, str | None]:
+        """Where the labels and the clean frame go, if both may be written."""
+        if frame.source not in self._stems:
+            self._stems[frame.source] = self._stem(frame.source, self._names.of_frame(frame))
+        stem = self._stems[frame.source]
+        if (owner := self._owners.setdefault(stem, frame.source)) != frame.source:
             raise YoloTrtError(f"{frame.source}: would share its labels with {owner}; rename one")
-        self._inputs.protect(path)
-        # Label files that are there already may be somebody's own work.
-        if not self._overwrite and os.path.lexists(path):
+        if frame.fps is not None:
+            stem += f"_{frame.index:06}"
+        self._check_labels(f"{stem}.txt", text)
+        if frame.fps is None or not self._frames:
+            return f"{stem}.txt", None
+        self._claims.check(f"{stem}.jpg", picture_kind(_CLEAN_FRAME))
+        return f"{stem}.txt", f"{stem}.jpg"
+
+    def _check_labels(self, path: str, text: bytes) -> None:
+        """Label files have no room for a mark, and even an empty one may be somebody's work."""
+        self._claims.check(path, _ANY_CONTENT)
+        if not self._claims.overwrite and os.path.isfile(path):
             with reading(path) as file:
                 if file.read(len(text) + 1) != text:
                     raise YoloTrtError(
                         f"{path}: holds other labels and was kept; replace it with --overwrite,"
                         " or name another folder with --save-labels FOLDER"
                     )
+
+
+def _save_pair(labels: str, text: bytes, picture: str, frame: Frame) -> None:
+    save_picture(picture, frame.image, _CLEAN_FRAME)
+    _save_labels(labels, text)
+
+
+def _save_labels(path: str, text: bytes) -> None:
+    with writing(path) as file:
+        file.write(text)

@@ -4,128 +4,93 @@ from __future__ import annotations
 
 import logging
 import os
-from collections import deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from itertools import count
 
-import cv2
-
-from yolotrt.cli.outputs.naming import Inputs
-from yolotrt.cli.outputs.printing import Write
-from yolotrt.cli.outputs.video import CODECS, video_writer
+from yolotrt.cli.outputs.base import Background, Isolated, Write
+from yolotrt.cli.outputs.destination import Destination
 from yolotrt.detections import Detections
 from yolotrt.errors import YoloTrtError
-from yolotrt.files import writing
 from yolotrt.media import Frame
-from yolotrt.media.listing import PICTURE_SUFFIXES, VIDEO_SUFFIXES
-from yolotrt.text import printable
+from yolotrt.media.picture_writer import save_picture
+from yolotrt.media.source import OnError
+from yolotrt.media.video_writer import writing_video
 from yolotrt.vision.drawing import draw
-from yolotrt.vision.pictures import Pixels
 
 log = logging.getLogger("yolotrt")
 
-_PICTURES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
-_THREADS = min(16, os.cpu_count() or 1)
+THREADS = min(16, os.cpu_count() or 1)
 
-
-class Destination:
-    """The path that `--save` names: one file, or a folder that mirrors the inputs' folders."""
-
-    def __init__(self, path: str, inputs: Inputs) -> None:
-        self.path, self._inputs = path, inputs
-        self._taken: set[str] = set()
-        named = path.lower().endswith(PICTURE_SUFFIXES + VIDEO_SUFFIXES)
-        self._is_file = named and not os.path.isdir(path)
-        if not self._is_file and os.path.lexists(path) and not os.path.isdir(path):
-            raise YoloTrtError(f"{path}: is not a folder; give --save a folder")
-        if self._is_file and len(inputs.sources) > 1:
-            raise self._too_many()
-        if self._is_file or os.path.exists(path):
-            for source in inputs.sources:
-                if source.is_file:
-                    name = inputs.relative(source.target)
-                    inputs.protect(self._wanted(name, source.kind == "video"))
-
-    def claim(self, frame: Frame) -> str:
-        """A path for the picture or video that starts with this frame."""
-        path = self._wanted(self._inputs.name(frame), frame.fps is not None)
-        if self._is_file and self._taken:
-            raise self._too_many()
-        stem, suffix = os.path.splitext(path)
-        # Any file might be named later by a list that is still coming through a pipe.
-        listed = self._inputs.open_ended and os.path.isfile(frame.source)
-        if listed and self._is_file and os.path.lexists(path):
-            raise YoloTrtError(f"{path}: exists, and may be an input; give --save a folder")
-        numbers = count(2)
-        while path in self._taken or (listed and os.path.lexists(path)):
-            path = f"{stem}-{next(numbers)}{suffix}"
-        self._inputs.protect(path)
-        self._taken.add(path)
-        return path
-
-    def report(self) -> None:
-        if len(self._taken) == 1:
-            log.info("saved %s", printable(*self._taken))
-        elif self._taken:
-            log.info("saved %d files in %s", len(self._taken), printable(self.path))
-
-    def _wanted(self, name: str, video: bool) -> str:
-        suffixes = tuple(CODECS) if video else _PICTURES
-        if self._is_file:
-            if not self.path.lower().endswith(suffixes):
-                raise YoloTrtError(
-                    f"{self.path}: a {'video' if video else 'picture'} is saved as"
-                    f" {', '.join(suffixes)}; give --save such a name, or a folder"
-                )
-            return self.path
-        if not name.lower().endswith(".mp4" if video else suffixes):
-            name = os.path.splitext(name)[0] + suffixes[0]
-        return os.path.join(self.path, name)
-
-    def _too_many(self) -> YoloTrtError:
-        return YoloTrtError(f"{self.path}: cannot hold several sources; give --save a folder")
+_BACKLOG_PIXELS = 32 << 20
+"""Of the frames that wait for one video's encoder: 16 frames of 1080p."""
+_BACKLOG_FRAMES = 256
 
 
 @contextmanager
-def saving(destination: Destination) -> Iterator[Write]:
-    jobs: deque[Future[None]] = deque()
-    videos: dict[str, Callable[[Pixels], None]] = {}
+def saving(destination: Destination, on_error: OnError) -> Iterator[Write]:
+    """One file a source. A video that fails is reported, and the others go on."""
+    videos: dict[str, Isolated] = {}
+    last_index = -1
 
-    def wait(leaving: int) -> None:
-        while len(jobs) > leaving or (jobs and jobs[0].done()):
-            jobs.popleft().result()
+    def save(path: str, frame: Frame, found: Detections) -> None:
+        save_picture(path, draw(frame.image, found))
+        destination.saved.append(path)
 
     def write(frame: Frame, found: Detections) -> None:
-        if videos and not frame.live and frame.index == 0:
-            wait(0)
+        nonlocal last_index
+        # Recorded sources come one after the other, and the same one may be named twice.
+        if last_index >= 0 and (frame.source not in videos or frame.index <= last_index):
             videos.clear()
             open_videos.close()
-        if frame.fps is None:
-            jobs.append(painters.submit(_save_picture, destination.claim(frame), frame, found))
-        else:
+        last_index = -1 if frame.live else frame.index
+        if frame.fps is not None:
             if frame.source not in videos:
-                size = (found.width, found.height)
-                writer = video_writer(destination.claim(frame), frame.fps, size)
-                videos[frame.source] = open_videos.enter_context(writer)
-            drawn, add = painters.submit(draw, frame.image, found), videos[frame.source]
-            jobs.append(encoder.submit(lambda: add(drawn.result())))
-        wait(2 * _THREADS)
+                video = Isolated(_video(destination, frame, painters), on_error)
+                videos[frame.source] = open_videos.enter_context(video)
+            videos[frame.source].write(frame, found)
+            return
+        try:
+            path = destination.claim(frame)
+        except YoloTrtError as error:
+            on_error(error)
+        else:
+            pictures.submit(save, path, frame, found, backlog=2 * THREADS)
+
+    try:
+        with (
+            Background(THREADS, "save") as pictures,
+            ThreadPoolExecutor(THREADS, "yolotrt-draw") as painters,
+            ExitStack() as open_videos,
+        ):
+            yield write
+    finally:
+        destination.finish()
+
+
+@contextmanager
+def _video(destination: Destination, first: Frame, painters: ThreadPoolExecutor) -> Iterator[Write]:
+    """A live one leaves out the frames that its encoder has no time for."""
+    path, left_out = destination.claim(first), 0
+
+    def write(frame: Frame, found: Detections) -> None:
+        nonlocal left_out
+        backlog = min(_BACKLOG_FRAMES, 2 + _BACKLOG_PIXELS // (found.width * found.height))
+        if frame.live and encoder.unfinished() >= backlog:
+            left_out += 1
+            return
+        drawn = painters.submit(lambda: draw(frame.image, found))
+        encoder.submit(lambda: add(drawn.result(), frame.time), backlog=backlog)
 
     with (
-        ExitStack() as open_videos,
-        ThreadPoolExecutor(_THREADS, "yolotrt-draw") as painters,
-        ThreadPoolExecutor(1, "yolotrt-encode") as encoder,
+        writing_video(path, first.fps or 0, live=first.live) as add,
+        Background(1, "encode") as encoder,
     ):
-        yield write
-        wait(0)
-    destination.report()
-
-
-def _save_picture(path: str, frame: Frame, found: Detections) -> None:
-    ok, data = cv2.imencode(os.path.splitext(path)[1], draw(frame.image, found))
-    if not ok:
-        raise YoloTrtError(f"{path}: this format cannot hold the picture; save it as .png")
-    with writing(path) as file:
-        file.write(data.data)
+        if first.live:
+            log.info("%s: recording to %s", first.source, path)
+        try:
+            yield write
+        finally:
+            if left_out:
+                log.warning("%s: lacks %d frames, as encoding was too slow", path, left_out)
+    destination.saved.append(path)
