@@ -29,6 +29,8 @@ static float __fmul_rn(float a, float b) { return a * b; }
 static float __fadd_rn(float a, float b) { return a + b; }
 static float __fdividef(float a, float b) { return a / b; }
 #define __expf expf
+#define __ldcg __ldg
+static void __threadfence() {}
 static unsigned atomicAdd(unsigned* to, unsigned n) { return (*to += n) - n; }
 static unsigned atomicInc(unsigned* to, unsigned last) {
     const unsigned before = *to;
@@ -65,13 +67,22 @@ static void wait_at(Barrier& barrier) {
 static void __syncthreads() { wait_at(block_barrier); }
 static void __syncwarp() { wait_at(warp_barriers[thread_number / 32]); }
 
-template <class T> static T __shfl_xor_sync(unsigned, T value, int mask) {
+template <class T> static T __shfl_sync(unsigned, T value, int lane) {
     static T values[MOST_THREADS];
     values[thread_number] = value;
     __syncwarp();
-    value = values[thread_number ^ mask];
+    value = values[thread_number / 32 * 32 + lane];
     __syncwarp();
     return value;
+}
+
+template <class T> static T __shfl_xor_sync(unsigned all, T value, int mask) {
+    return __shfl_sync(all, value, thread_number % 32 ^ mask);
+}
+
+static bool __any_sync(unsigned all, bool mine) {
+    for (int mask = 1; mask < 32; mask *= 2) mine |= __shfl_xor_sync(all, mine, mask);
+    return mine;
 }
 
 typedef unsigned long long Word;
@@ -104,7 +115,7 @@ static void run_block(int threads) {
         }
 }
 
-// A kernel takes up to eight pointers or whole numbers.
+// A kernel takes up to eight pointers or whole numbers, or one struct by reference.
 extern "C" void launch(Kernel kernel, const unsigned* shape, const Word* arguments) {
     running = kernel, words = arguments;
     gridDim = {shape[0], shape[1], shape[2]}, blockDim = {shape[3], shape[4], 1};

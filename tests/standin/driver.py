@@ -36,6 +36,7 @@ class Driver:
         self.allocations_left = math.inf
         """Allocations that succeed before all later ones fail."""
         self.peak = 0
+        self.multiprocessors = 16
         self.streams = {1: deque()}
         self._captured = {}
         self._lock = threading.RLock()
@@ -79,6 +80,10 @@ class Driver:
 
     def cuDeviceGet(self, number):
         return number
+
+    def cuDeviceGetAttribute(self, attribute, device):
+        assert attribute.name == "CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT"
+        return self.multiprocessors
 
     def cuDevicePrimaryCtxRetain(self, device):
         return CONTEXT
