@@ -5,9 +5,7 @@ import numpy as np
 import pytest
 
 from yolotrt.cli.main import main
-from yolotrt.media.video import quiet_ffmpeg
 
-quiet_ffmpeg()  # OpenCV reads this once, and the tests write their videos before ours is opened
 
 TOY_CFG = """
 [net]

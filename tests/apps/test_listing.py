@@ -112,7 +112,7 @@ def test_a_source_without_pictures_is_refused(source, cause):
 )
 def test_secrets_are_hidden(url, shown):
     assert without_secrets(url) == shown
-    assert repr(find_sources(url)) == f"[Source(url, {shown!r})]"
+    assert repr(find_sources(url)) == f"[Url({shown!r})]"
 
 
 @pytest.mark.parametrize("text", ["a:hunter2@cam/1", "rtsp:/a:hunter2@cam/1", "cam/v?pwd=hunter2"])

@@ -1,155 +1,160 @@
-"""Cameras and streams: always the newest frame, and a new connection when one is lost."""
+"""Cameras and streams: every frame as it arrives, and a new connection when one is lost."""
 
 from __future__ import annotations
 
-import atexit
 import logging
-import math
-import threading
+import sys
 import time
-from collections.abc import Generator, Sequence
-from contextlib import suppress
-from typing import Any
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from itertools import chain
+
+import av
 
 from yolotrt.errors import YoloTrtError
-from yolotrt.media.conversion import Watch
-from yolotrt.media.source import Frame, OnError, Source
-from yolotrt.media.urls import PLAYLIST_SUFFIXES, url_path
-from yolotrt.media.video import frame_rate, next_pixels, open_capture
+from yolotrt.media.decoder import Decoder
+from yolotrt.media.demuxer import PLAYLIST_FORMATS, USUAL_FPS, Demuxer, NoVideo
+from yolotrt.media.source import Frame, Reading, Source
+from yolotrt.vision.video_picture import VideoPicture
 
 log = logging.getLogger("yolotrt")
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 5.0
 _PLAYLIST_PACE = 0.8
 """Of the time between frames, so that a backlog shrinks."""
-_FIRST_REPORT, _REPORT_EVERY = 10.0, 60.0
+_UNTIMED_FORMATS = ("mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc")
+"""They carry no timestamps, and FFmpeg makes some up at 25 frames/s."""
+_JUMP = 5.0
+"""Seconds by which timestamps may outrun the clock before they count as reset."""
+_REORDERED = 64
+"""More packets than a decoder ever holds back."""
 
 
-def connect(source: Source) -> Any:
-    return open_capture(source.target, camera=source.kind == "camera", remote=True)
+class Camera(Source):
+    """A camera of this machine, by its number or its device file."""
+
+    kind = "camera"
+
+    def is_live(self) -> bool:
+        return True
+
+    def frames(self, reading: Reading) -> Iterator[Frame]:
+        remedy = "check that it is plugged in, is not in use, and that you may use it"
+        return LiveFeed(self.name, self._connect, remedy, reading).frames()
+
+    def _connect(self) -> Demuxer:
+        if sys.platform == "darwin":
+            # FFmpeg asks for 29.97 frames/s by default, which most cameras refuse.
+            options = {"framerate": "30"}
+            return Demuxer(f"{self.target}:none", self.name, format="avfoundation", options=options)
+        if sys.platform == "win32":
+            return Demuxer(f"video={_dshow_device(self.target)}", self.name, format="dshow")
+        device = f"/dev/video{self.target}" if isinstance(self.target, int) else self.target
+        return Demuxer(device, self.name, format="v4l2")
 
 
-def unreachable(source: Source) -> YoloTrtError:
-    if source.kind == "camera":
-        remedy = "check that it is plugged in, not in use, and that you may read /dev/video*"
-    else:
-        remedy = "check the address and the login, and that the server is running"
-    return YoloTrtError(f"{source.name}: gives no video; {remedy}")
+def _dshow_device(number: int) -> str:
+    """DirectShow opens cameras by name only."""
+    try:
+        devices = av.device.enumerate_input_devices("dshow")
+        return [device.name for device in devices if "video" in device.media_types][number]
+    except (av.FFmpegError, IndexError):
+        raise NoVideo("No such device") from None
 
 
-class _Reader(threading.Thread):
-    """Reads one source as fast as it comes, and keeps only its newest frame."""
+class LiveFeed:
+    """The frames of one live source, over as many connections as it takes."""
 
     def __init__(
-        self, source: Source, capture: Any, reconnect: float, changed: threading.Condition
+        self, name: str, connect: Callable[[], Demuxer], remedy: str, reading: Reading
     ) -> None:
-        super().__init__(name="yolotrt-live", daemon=True)
-        self.source, self.capture, self.reconnect = source, capture, reconnect
-        self.changed, self.stop = changed, threading.Event()
-        self.newest: Frame | None = None
-        self.ended: Exception | None = None
-        self.received = self.dropped = 0
-        self.last_frame_at = 0.0
+        self._name, self._connect, self._remedy, self._reading = name, connect, remedy, reading
+        self._count = 0
+        self._time = 0.0
+        self._seen_at = time.monotonic()
+        """When the latest frame came, or else when the reading began."""
 
-    def run(self) -> None:
-        try:
-            self._follow()
-        except Exception as error:  # handed to the thread that takes the frames
-            with self.changed:
-                self.ended = error
-                self.changed.notify()
-
-    def _follow(self) -> None:
-        name, pause = self.source.name, _FIRST_PAUSE
-        while not self.stop.is_set():
-            before, capture, self.capture = self.received, self.capture, None
-            capture = connect(self.source) if capture is None else capture
+    def frames(self) -> Iterator[Frame]:
+        name, reading = self._name, self._reading
+        pause, told = _FIRST_PAUSE, False
+        while not reading.stop.is_set():
+            before = self._count
             try:
-                self._read(capture)
-            finally:
-                capture.release()
-            if self.stop.is_set():
+                with closing(self._connect()) as demuxer:
+                    yield from self._connection(demuxer, announce=told)
+                    if demuxer.container.duration and not demuxer.failure and self._count > before:
+                        return  # a recording, which a server has played to its end
+                    reason = demuxer.failure or "no frame decodes"
+            except NoVideo as error:
+                reason = str(error)
+            if reading.stop.is_set():
                 return
-            if not self.received:
-                raise unreachable(self.source)
-            if time.monotonic() - self.last_frame_at >= self.reconnect:
+            patience = reading.reconnect - (time.monotonic() - self._seen_at)
+            if not self._count and (patience <= 0 or not reading.several):
+                raise YoloTrtError(f"{name}: gives no video; {self._remedy} ({reason})")
+            if patience <= 0:
                 raise YoloTrtError(
-                    f"{name}: was lost and not back within {self.reconnect:g} s; check the"
+                    f"{name}: was lost and not back within {reading.reconnect:g} s; check the"
                     " source, or allow more time to reconnect"
                 )
-            if self.received > before:
+            if self._count > before:
                 log.warning("%s: connection lost; reconnecting", name)
                 pause = _FIRST_PAUSE
-            self.stop.wait(pause)
+            elif not told:
+                log.warning("%s: gives no video (%s); trying again", name, reason)
+            told = True
+            reading.stop.wait(min(pause, patience))
             pause = min(2 * pause, _LONGEST_PAUSE)
 
-    def _read(self, capture: Any) -> None:
-        fps, before = frame_rate(capture), self.received
-        watch = Watch(self.source.name)
+    def _connection(self, demuxer: Demuxer, *, announce: bool) -> Generator[Frame, None, None]:
+        stop, stream = self._reading.stop, demuxer.stream
+        timed, time_base = demuxer.format not in _UNTIMED_FORMATS, float(stream.time_base or 0)
         # A playlist comes seconds at a time. Unless it is spread out, most frames would be dropped.
-        in_bursts = url_path(str(self.source.target)).endswith(PLAYLIST_SUFFIXES)
-        spacing = _PLAYLIST_PACE / fps if in_bursts else 0
-        while not self.stop.is_set() and (pixels := next_pixels(capture, True)[0]) is not None:
-            if self.received == before > 0:
-                log.info("%s: reconnected", self.source.name)
-            watch.see(self.received, pixels)
-            self.stop.wait(self.last_frame_at + spacing - time.monotonic())
-            self.last_frame_at = time.monotonic()
-            with self.changed:
-                self.dropped += self.newest is not None
-                self.newest = Frame(self.source.name, self.received, pixels, fps, live=True)
-                self.received += 1
-                self.changed.notify()
+        paced = demuxer.format in PLAYLIST_FORMATS
+        fps, last_pts = None, None
+        with closing(Decoder(stream, self._reading.gpu, live=True)) as decoder:
+            for frame, received in _decoded(demuxer, decoder, self._reading):
+                if fps is None:  # some streams state it only in their first frame
+                    fps = (demuxer.fps if timed else None) or 0
+                    if announce:
+                        log.info("%s: reconnected", self._name)
+                if paced:
+                    stop.wait(
+                        self._seen_at + _PLAYLIST_PACE / (fps or USUAL_FPS) - time.monotonic()
+                    )
+                now, pts = time.monotonic(), frame.pts if timed else None
+                elapsed = now - self._seen_at if self._count else 0.0
+                if pts is not None and last_pts is not None:
+                    stated = (pts - last_pts) * time_base
+                    elapsed = stated if 0 < stated < elapsed + _JUMP else elapsed
+                last_pts, self._seen_at = pts, now
+                self._time += elapsed
+                index, self._count = self._count, self._count + 1
+                rate = fps or (index / self._time if self._time >= 1 else USUAL_FPS)
+                picture = VideoPicture(frame, decoder.orientation)
+                yield Frame(self._name, index, picture, rate, True, round(self._time, 6), received)
 
-    def report(self) -> None:
-        if self.received:
-            log.info(
-                "%s: dropped %d of %d frames to stay current",
-                *(self.source.name, self.dropped, self.received),
-            )
 
-
-def live_frames(
-    sources: Sequence[tuple[Source, Any]], on_error: OnError, reconnect: float = math.inf
-) -> Generator[Frame, None, None]:
-    """The newest frame of each source in turn. Each comes with its open capture, or None."""
-    changed = threading.Condition()
-    readers = [_Reader(source, capture, reconnect, changed) for source, capture in sources]
-
-    def stop(patience: float | None = None) -> None:
-        for reader in readers:
-            reader.stop.set()
-        with suppress(KeyboardInterrupt):
-            for reader in readers:
-                reader.join(patience)
-
-    for reader in readers:
-        reader.start()
-    atexit.register(stop)  # Python aborts at exit if a thread is still inside OpenCV
-    turns, report_at = list(readers), time.monotonic() + _FIRST_REPORT
-    try:
-        while turns:
-            with changed:
-                while not (ready := [one for one in turns if one.newest or one.ended]):
-                    changed.wait()
-                reader = ready[0]
-                frame, reader.newest = reader.newest, None
-            turns.remove(reader)
-            if frame:
-                turns.append(reader)
-                yield frame
-            elif isinstance(reader.ended, YoloTrtError):
-                on_error(reader.ended)
-            elif reader.ended:
-                raise reader.ended
-            if time.monotonic() > report_at:
-                report_at = time.monotonic() + _REPORT_EVERY
-                for reader in turns:
-                    if reader.dropped:
-                        reader.report()
-    finally:
-        stop(patience=0.5)  # a stalled source must not hold up the outputs
-        if not any(reader.is_alive() for reader in readers):
-            atexit.unregister(stop)
-        for reader in readers:
-            reader.report()
+def _decoded(
+    demuxer: Demuxer, decoder: Decoder, reading: Reading
+) -> Iterator[tuple[av.VideoFrame, float]]:
+    """Each frame that decodes, and the Unix time at which its packet arrived."""
+    stream, messages, stopped = demuxer.stream, demuxer.messages, reading.stop.is_set
+    arrivals: dict[int | None, float] = {}
+    for packet in chain(demuxer.packets, [None]):
+        if stopped():
+            return
+        messages.clear()
+        now = time.time()
+        if packet is not None:
+            if packet.stream is not stream:
+                continue
+            arrivals[packet.pts] = now
+            if len(arrivals) > _REORDERED:  # the oldest gave no frame
+                del arrivals[next(iter(arrivals))]
+        try:
+            frames = decoder.decode(packet)
+        except av.FFmpegError:
+            continue
+        for frame in frames:
+            yield frame, arrivals.pop(frame.pts, now)

@@ -1,12 +1,13 @@
-"""What the sources are made of, and what they give."""
+"""What every source has in common, and the frames that it gives."""
 
 from __future__ import annotations
 
 import math
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Literal, NoReturn
+from typing import Any, ClassVar, Literal, NoReturn
 
 from yolotrt.errors import YoloTrtError
 from yolotrt.vision.pictures import Picture, Pixels, read_picture
@@ -15,6 +16,11 @@ OnError = Callable[[YoloTrtError], None]
 """Takes the error of a bad source. If it returns, the other sources are still processed."""
 
 STDIN = "-"
+
+
+def spoken(name: str) -> str:
+    """What messages call the source of this name."""
+    return "standard input" if name == STDIN else name
 
 
 def reraise(error: YoloTrtError) -> NoReturn:
@@ -35,11 +41,11 @@ class Reading:
     """Whether several live sources run, so that one that is down at first is tried again."""
 
 
-@dataclass(frozen=True, slots=True, repr=False)
-class Source:
-    """One picture, video, pipe, camera or URL."""
+@dataclass(repr=False)
+class Source(ABC):
+    """Something that gives frames. Each kind of source is a subclass."""
 
-    kind: Literal["picture", "video", "pipe", "camera", "url"]
+    kind: ClassVar[Literal["picture", "video", "pipe", "camera", "url"]]
     name: str
     """For people and results: the path as it was given, or the URL without its secrets."""
     target: Any
@@ -50,36 +56,31 @@ class Source:
         return self.kind in ("picture", "video") and isinstance(self.target, str)
 
     def is_live(self) -> bool:
-        return self.kind in ("camera", "url") and not str(self.target).endswith((".jpg", ".mp4"))
+        """Whether it has no end, and frames may be dropped to keep up with it."""
+        return False
 
     def expected_frames(self) -> int | None:
-        """How many frames it holds, about, or None if that is not quick to tell."""
-        from yolotrt.media.video import estimate_frames
+        """About how many frames it holds, or None if that is not quick to tell."""
+        return None
 
-        if self.kind == "video":
-            return estimate_frames(self.target)
-        return 1 if self.kind == "picture" else None
-
+    @abstractmethod
     def frames(self, reading: Reading) -> Iterator[Frame | YoloTrtError]:
         """Its frames. An error that ends the source is raised, and any other is yielded."""
-        from yolotrt.media import live, piped, urls, video
-
-        if self.kind == "picture":
-            yield Frame(self.name, 0, self.target)
-        elif self.kind == "video":
-            yield from video.file_frames(self)
-        elif self.kind == "pipe":
-            for item in piped.piped(self, reading.stop):
-                yield from item.frames(reading) if isinstance(item, Source) else [item]
-        elif self.is_live():
-            yield from live.live_frames([(self, None)], reraise, reading.reconnect)
-        elif self.target.endswith(".jpg"):
-            yield Frame(self.name, 0, urls.fetch_picture(self.target, self.name))
-        else:
-            yield from video.all_frames(live.connect(self), self.name, remote=True)
 
     def __repr__(self) -> str:
-        return f"Source({self.kind}, {self.name!r})"
+        return f"{type(self).__name__}({self.name!r})"
+
+
+class PictureSource(Source):
+    """A still picture: a file, encoded bytes or an array. The pipeline decodes it."""
+
+    kind = "picture"
+
+    def expected_frames(self) -> int:
+        return 1
+
+    def frames(self, reading: Reading) -> Iterator[Frame]:
+        yield Frame(self.name, 0, self.target)
 
 
 @dataclass(slots=True, repr=False)

@@ -1,0 +1,108 @@
+"""Opens a video with FFmpeg, and gives the packets of its main video stream."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import av
+import av.logging
+from av.stream import Disposition
+
+from yolotrt.errors import YoloTrtError
+from yolotrt.vision.pictures import check_size
+
+USUAL_FPS = 25.0
+PLAYLIST_FORMATS = ("hls", "dash")
+
+_RESYNC_ATTEMPTS = 100_000
+"""Each passes over as much as 64 KiB of damage."""
+_PICTURE_CODECS = ("mjpeg", "png", "bmp")
+
+
+class NoVideo(Exception):
+    """FFmpeg found no video that it can decode. The text is the reason, and quotes no URL."""
+
+
+class Demuxer:
+    """`target` and `settings` are those of `av.open`. Errors call the video `name`."""
+
+    def __init__(self, target: Any, name: str, **settings: Any) -> None:
+        reason = None
+        with av.logging.Capture() as self.messages:
+            """FFmpeg's level, component and text. They can quote the URL, so they are not shown."""
+            try:
+                self.container = av.open(target, "r", metadata_errors="replace", **settings)
+            except av.FFmpegError as error:
+                reason = error.strerror
+        if reason is not None:  # outside the handler, so that FFmpeg's error is not chained
+            raise NoVideo(reason)
+        try:
+            self.stream = _main_stream(self.container, name)
+        except (NoVideo, YoloTrtError):
+            self.close()
+            raise
+        self.format = self.container.format.name.partition(",")[0]
+        self.failure: str | None = None
+        """Why the packets ended, if that was an error."""
+        self.packets: Iterator[av.Packet[Any]] = self._packets()
+        """Those of every stream, to be read in one thread."""
+
+    @property
+    def fps(self) -> float | None:
+        """The frame rate, if the container or the stream states a credible one."""
+        stream = self.stream
+        rates = (stream.average_rate, stream.codec_context.framerate, stream.guessed_rate)
+        return next((float(rate) for rate in rates if rate and 0 < rate < 1000), None)
+
+    @property
+    def size(self) -> int:
+        """In bytes, or 0 if the source does not state it."""
+        return max(self.container.size or 0, 0)
+
+    def _packets(self) -> Iterator[av.Packet[Any]]:
+        packets, capture, failures = self.container.demux(), av.logging.Capture(), 0
+        while failures < _RESYNC_ATTEMPTS:
+            try:
+                with capture as logged:
+                    packet = next(packets, None)
+            except (av.error.BlockingIOError, av.InvalidDataError):
+                # The demuxer has given up its search for a packet, but can be asked to go on.
+                logged.append((av.logging.ERROR, self.container.format.name, ""))
+                packets, failures = self.container.demux(), failures + 1
+                continue
+            except av.FFmpegError as error:
+                self.failure = error.strerror
+                return
+            except IndexError:  # PyAV raises it at the end, if a stream appeared on the way
+                return
+            finally:
+                if logged:
+                    self.messages += logged
+                    logged.clear()
+            if packet is None:
+                return
+            if packet.size:
+                failures = 0
+                yield packet
+        self.failure = "Invalid data"
+
+    def close(self) -> None:
+        with av.logging.Capture(), suppress(av.FFmpegError):
+            self.container.close()
+
+
+def _main_stream(container: av.container.InputContainer, name: str) -> av.VideoStream:
+    """The first video stream that is not cover art or thumbnails."""
+    extras = Disposition.attached_pic | Disposition.timed_thumbnails
+    streams = [stream for stream in container.streams.video if not stream.disposition & extras]
+    if not streams:
+        raise NoVideo("no video stream")
+    if not (streams := [stream for stream in streams if stream.codec_context is not None]):
+        raise NoVideo("no decoder for its codec")
+    # Not every program marks cover art as such.
+    stream = min(streams, key=lambda stream: stream.codec_context.name in _PICTURE_CODECS)
+    if stream.width and stream.height:
+        check_size(stream.width, stream.height, name)
+    return stream

@@ -1,0 +1,151 @@
+"""Expands folders, globs and list files into single sources."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+import stat
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from yolotrt.errors import YoloTrtError
+from yolotrt.files import read_text, split_lines
+from yolotrt.media.listing import MEDIA_SUFFIXES, file_source, first_bytes, listed, sniff
+from yolotrt.media.live import Camera
+from yolotrt.media.piped import Pipe
+from yolotrt.media.remote import Url
+from yolotrt.media.source import STDIN, OnError, PictureSource, Source, reraise
+from yolotrt.media.urls import is_url, without_secrets
+
+MAX_LIST_BYTES = 256 << 20
+
+_LIST_SUFFIXES = (".txt", ".list")
+
+
+def find_sources(sources: Any, on_error: OnError = reraise) -> list[Source]:
+    """The single sources that one source, or a list of them, stands for, in order."""
+    found: list[Source] = []
+    for source in _flattened(sources):
+        try:
+            found.extend(_expand(source, on_error))
+        except YoloTrtError as error:
+            on_error(error)
+    urls = [one for one in found if isinstance(one, Url)]
+    names: Counter[str] = Counter()
+    for url in urls:
+        names[url.name] += 1
+        if names[url.name] > 1:  # URLs that differ only in their secrets stay apart
+            url.name += f"#{names[url.name]}"
+        url.peers = urls
+    return found
+
+
+def list_pictures(sources: Any) -> list[Path]:
+    """The picture files in files, folders, globs and list files. There is at least one."""
+    pictures = []
+    for given in _flattened(sources):
+        found = find_sources(given)
+        paths = [Path(one.target) for one in found if one.kind == "picture" and one.is_file]
+        if not paths:
+            raise YoloTrtError(
+                f"{found[0].name}: is not a picture file; give pictures, or a folder, glob or"
+                " list file of them"
+            )
+        pictures += paths
+    if not pictures:
+        raise YoloTrtError("no pictures were given; give pictures, a folder, a glob or a list file")
+    return pictures
+
+
+def _flattened(sources: Any) -> Iterator[Any]:
+    single = (str, bytes, bytearray, memoryview)
+    if (
+        isinstance(sources, single)
+        or hasattr(sources, "shape")
+        or not isinstance(sources, Iterable)
+    ):
+        yield sources
+    else:
+        for source in sources:
+            if isinstance(sources, Iterator) and hasattr(source, "shape"):
+                raise YoloTrtError("an iterator of arrays is not a source; pass it to stream()")
+            yield from _flattened(source)
+
+
+def _expand(source: Any, on_error: OnError) -> Iterator[Source]:
+    if isinstance(source, Source):
+        yield source
+    elif isinstance(source, int):
+        yield Camera(f"camera {source}", source)
+    elif isinstance(source, (bytes, bytearray, memoryview)):
+        yield PictureSource("<bytes>", source)
+    elif not isinstance(source, (str, os.PathLike)):
+        yield PictureSource("<array>", source)
+    elif (text := os.fspath(source)) == STDIN:
+        yield Pipe(STDIN, STDIN)
+    elif is_url(text):
+        yield Url(without_secrets(text), text)
+    elif os.path.exists(text):
+        yield from _existing(text, on_error)
+    elif text.isdecimal() and len(text) < 4:
+        yield from _expand(int(text), on_error)
+    elif re.search(r"[*?[]", text) and (matches := _glob(text)):
+        yield from map(file_source, matches)
+    else:
+        what = "matches no picture or video" if "*" in text else "there is no such file or folder"
+        raise YoloTrtError(f"{without_secrets(text)}: {what}; check the path")
+
+
+def _existing(path: str, on_error: OnError) -> Iterator[Source]:
+    mode, lower = os.stat(path).st_mode, path.lower()
+    if stat.S_ISDIR(mode):
+        if not (paths := sorted(_walk(path, on_error))):
+            raise YoloTrtError(f"{path}: holds no pictures or videos; check the path")
+        yield from map(file_source, paths)
+    elif stat.S_ISCHR(mode) and os.path.realpath(path).startswith("/dev/video"):
+        yield Camera(path, path)
+    elif not stat.S_ISREG(mode):
+        yield Pipe(path, path)
+    elif lower.endswith(_LIST_SUFFIXES) or (
+        not lower.endswith(MEDIA_SUFFIXES) and sniff(first_bytes(path)) == "list"
+    ):
+        text = read_text(path, MAX_LIST_BYTES, errors="surrogateescape")
+        for entry in listed(split_lines(text), path, os.path.dirname(path)):
+            if isinstance(entry, Source):
+                yield entry
+            else:
+                on_error(entry)
+    else:
+        yield file_source(path)
+
+
+def _walk(top: str, on_error: OnError) -> Iterator[str]:
+    """The pictures and videos in and below a folder, except hidden ones."""
+
+    def unreadable(error: OSError) -> None:
+        on_error(YoloTrtError(f"{error.filename}: cannot be read: {error.strerror}"))
+
+    visited = set()
+    for folder, folders, files in os.walk(top, onerror=unreadable, followlinks=True):
+        if (real := os.path.realpath(folder)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for name in files:
+            if name.lower().endswith(MEDIA_SUFFIXES) and not name.startswith("."):
+                yield os.path.join(folder, name)
+
+
+def _glob(pattern: str) -> list[str]:
+    """The pictures and videos that match. Brackets in the folders that exist are plain text."""
+    folder = os.path.dirname(pattern)
+    while folder and not os.path.isdir(folder):
+        folder = os.path.dirname(folder)
+    matches = glob.glob(glob.escape(folder) + pattern[len(folder) :], recursive=True)
+    return sorted(
+        path for path in matches if path.lower().endswith(MEDIA_SUFFIXES) and os.path.isfile(path)
+    )

@@ -1,0 +1,167 @@
+"""Watches a recorded video's container for signs of lost data, at which PyAV raises nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import av
+import av.logging
+
+from yolotrt.media.demuxer import Demuxer
+from yolotrt.media.timeline import Timeline
+
+TAIL_BYTES = 512
+
+_CERTAIN = ("Failed to open segment", "Failed to open fragment", "Stream ends prematurely")
+_SUSPECT_WARNING = "edit unit sync lost"
+_HARMLESS_ERROR = "Found unknown-length element"
+"""Matroska's, where two recordings are joined."""
+_STATE_THEIR_DURATION = ("flv", "mxf", "asf")
+"""Other containers estimate it from what is there, or have a better sign of a cut."""
+_NO_ZERO_RUNS, _ZERO_RUN = ("h264", "hevc", "gif"), 2048
+"""These formats take a hole for part of a frame, and their decoders may not notice."""
+_DURATION_SLACK = 0.25
+_TRANSPORT_PACKET_BYTES = (188, 192, 204)
+_UNKNOWN_COUNT = 1 << 30
+"""The length that an AVI states if it was written to a pipe."""
+
+
+class Ending(NamedTuple):
+    """A video's size in bytes, and its last `TAIL_BYTES`, as far as they are known."""
+
+    size: int = 0
+    tail: bytes = b""
+
+
+class Integrity:
+    """Passes the video packets on, and tells the timeline of each sign of damage."""
+
+    def __init__(self, demuxer: Demuxer, timeline: Timeline) -> None:
+        self._demuxer, self._timeline, self._format = demuxer, timeline, demuxer.format
+        self.began = False
+        """Whether a keyframe has come. A recording may begin with packets that do not decode."""
+        self._count = 0
+        self._last: av.Packet[av.VideoStream] | None = None
+        self._end = 0.0
+        """The time at which the latest packet of any stream ends."""
+        self._since_break: int | None = None
+        self._avi = _AviTimestamps(demuxer.stream, timeline) if self._format == "avi" else None
+
+    def packets(self) -> Iterator[av.Packet[av.VideoStream] | None]:
+        """They end with None, which empties a decoder."""
+        demuxer, timeline = self._demuxer, self._timeline
+        stream, messages, timed = demuxer.stream, demuxer.messages, self._is_timed
+        self._read_log(anywhere=True)  # FFmpeg reads ahead as it opens a video
+        for packet in demuxer.packets:
+            if messages:
+                self._read_log()
+            if timed and packet.pts is not None:
+                end = (packet.pts + (packet.duration or 0)) * float(packet.time_base)
+                self._end = max(self._end, end)
+            if packet.stream is not stream:
+                continue
+            self._count, self._last = self._count + 1, packet
+            self.began = self.began or packet.is_keyframe
+            if packet.is_corrupt or self._since_break is not None:
+                self._check_continuity(packet)
+            if self._avi:
+                self._avi.stamp(packet)
+            elif self._format in _NO_ZERO_RUNS and bytes(_ZERO_RUN) in bytes(packet):
+                timeline.damage()
+            timeline.expect(packet)
+            yield packet
+        self._read_log()
+        yield None
+
+    def is_cut_short(self, ending: Ending) -> bool:
+        """Whether the packets ended too soon. Ask once they have all been read."""
+        demuxer = self._demuxer
+        if demuxer.failure or self._since_break is not None:
+            return True
+        if self._format == "mov":
+            return self._count < len(demuxer.stream.index_entries)
+        if self._avi:
+            return self._avi.is_cut_short()
+        if self._is_timed:
+            return self._end < (demuxer.container.duration or 0) / av.time_base - _DURATION_SLACK
+        return self._last is not None and _ends_badly(self._format, ending, self._last)
+
+    def ended_in_doubt(self) -> bool:
+        """Whether FFmpeg complained near the end, where no gap can show what was lost."""
+        return self._timeline.is_suspect and not self._is_timed
+
+    @property
+    def _is_timed(self) -> bool:
+        return self._format in _STATE_THEIR_DURATION and bool(self._demuxer.container.duration)
+
+    def _read_log(self, *, anywhere: bool = False) -> None:
+        demuxer = self._demuxer
+        for level, component, text in demuxer.messages:
+            if text.startswith(_CERTAIN):
+                self._timeline.damage()
+            elif component != demuxer.container.format.name or self._format in ("mov", "avi"):
+                continue  # these two have an index, and their errors are mostly about metadata
+            elif component == demuxer.stream.codec_context.name or text.startswith(_HARMLESS_ERROR):
+                continue  # a raw stream's demuxer shares its name with the decoder
+            if level <= av.logging.ERROR or text.startswith((_SUSPECT_WARNING, *_CERTAIN)):
+                self._timeline.suspect(anywhere=anywhere)
+        demuxer.messages.clear()
+
+    def _check_continuity(self, packet: av.Packet[av.VideoStream]) -> None:
+        """A transport stream also breaks where two are joined, but a keyframe follows at once."""
+        if packet.is_corrupt:
+            self._since_break = 0
+            if self._format not in ("mpegts", "hls"):
+                self._timeline.damage()
+        elif packet.is_keyframe:
+            self._since_break = None
+        elif self._since_break == 0:
+            self._since_break = 1
+        else:
+            self._since_break = None
+            self._timeline.damage()
+
+
+class _AviTimestamps:
+    """AVI has no timestamps. FFmpeg counts the packets that it finds, so a hole leaves no gap."""
+
+    def __init__(self, stream: av.VideoStream, timeline: Timeline) -> None:
+        self._stream, self._timeline = stream, timeline
+        self._indexed = {entry.pos: entry.timestamp for entry in stream.index_entries}
+        self._skipped = 0
+        self._latest, self._longest = -1, 1
+
+    def stamp(self, packet: av.Packet[av.VideoStream]) -> None:
+        """Give the packet the timestamp that the index has for its place in the file."""
+        counted = packet.dts or 0
+        # The index points at a chunk's header, which is 8 bytes before the packet.
+        indexed = self._indexed.get((packet.pos or 0) - 8, 0)
+        if indexed - counted > self._skipped:
+            self._skipped = indexed - counted
+            self._timeline.damage()
+        stamp = counted + self._skipped
+        self._latest, self._longest = stamp, max(self._longest, stamp - self._latest)
+        # Where frames are reordered, only a keyframe is shown at its place in the file.
+        in_place = packet.is_keyframe or not self._stream.codec_context.has_b_frames
+        packet.pts = stamp if in_place else None
+
+    def is_cut_short(self) -> bool:
+        """The stated length includes empty chunks, by which a frame is shown for longer."""
+        return self._latest + self._longest < self._stream.frames < _UNKNOWN_COUNT
+
+
+def _ends_badly(format_: str, ending: Ending, last: av.Packet[av.VideoStream]) -> bool:
+    """For the formats that state no length: whether their last bytes cannot be a true end."""
+    size, tail = ending
+    if format_ == "mpegts" and tail == bytes(TAIL_BYTES):
+        return True
+    if format_ in ("mjpeg", "jpeg_pipe") and tail:
+        return b"\xff\xd9" not in tail
+    if format_ == "gif" and tail:
+        return b"\0;" not in tail[-64:] and not tail.endswith(b"\0")
+    if not size or last.pos is None:
+        return False
+    if format_ == "mpegts":
+        return all((size - last.pos) % length for length in _TRANSPORT_PACKET_BYTES)
+    return format_ == "yuv4mpegpipe" and last.pos + last.size < size

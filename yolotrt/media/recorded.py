@@ -1,0 +1,115 @@
+"""Videos that have an end: every frame that decodes, and then an error if any was lost."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from functools import cached_property
+from itertools import islice
+
+import av
+
+from yolotrt import files
+from yolotrt.errors import YoloTrtError
+from yolotrt.media.decoder import Decoder
+from yolotrt.media.demuxer import USUAL_FPS, Demuxer, NoVideo
+from yolotrt.media.ffmpeg_log import warnings_enabled
+from yolotrt.media.integrity import TAIL_BYTES, Ending, Integrity
+from yolotrt.media.source import Frame, Reading, Source, spoken
+from yolotrt.media.timeline import Timeline
+from yolotrt.vision.video_picture import VideoPicture
+
+_PACKETS_COUNTED = 256
+
+
+class Undecodable(YoloTrtError):
+    """A video that gave no frame at all."""
+
+
+class VideoFile(Source):
+    """A video, or an animated GIF, on disk."""
+
+    kind = "video"
+
+    def expected_frames(self) -> int | None:
+        return self._length
+
+    @cached_property
+    def _length(self) -> int | None:
+        with suppress(NoVideo, YoloTrtError), closing(self._open()) as demuxer:
+            return estimate_frames(demuxer)
+        return 0
+
+    def frames(self, reading: Reading) -> Iterator[Frame]:
+        with files.reading(self.target) as file:
+            size = file.seek(0, os.SEEK_END)
+            file.seek(max(size - TAIL_BYTES, 0))
+            ending = Ending(size, file.read(TAIL_BYTES))
+        yield from recorded_frames(self._open, self.name, reading, lambda: ending)
+
+    def _open(self) -> Demuxer:
+        return open_file(self.target, self.name)
+
+
+def open_file(path: str, name: str) -> Demuxer:
+    # Without the prefix, FFmpeg would take what stands before a colon for a protocol.
+    return Demuxer(f"file:{path}", name)
+
+
+def estimate_frames(demuxer: Demuxer) -> int | None:
+    """As the container states, or else by the packets. None if those are many."""
+    stream, duration = demuxer.stream, demuxer.container.duration
+    if stream.frames:
+        return stream.frames
+    if duration and demuxer.fps:
+        return round(float(duration / av.time_base) * demuxer.fps)
+    packets = (packet for packet in demuxer.packets if packet.stream is stream)
+    count = sum(1 for _ in islice(packets, _PACKETS_COUNTED))
+    return count if count < _PACKETS_COUNTED else None
+
+
+def recorded_frames(
+    open_video: Callable[[], Demuxer],
+    name: str,
+    reading: Reading,
+    ending: Callable[[], Ending] = Ending,
+) -> Iterator[Frame]:
+    """The frames of a video, which is opened here so that FFmpeg's first warnings are heard."""
+    with warnings_enabled():
+        try:
+            demuxer = open_video()
+        except NoVideo as error:
+            raise _undecodable(name, str(error)) from None
+        with closing(demuxer), closing(Decoder(demuxer.stream, reading.gpu, live=False)) as decoder:
+            fps, time_base = demuxer.fps or USUAL_FPS, float(demuxer.stream.time_base or 1)
+            timeline = Timeline(time_base, fps, every_packet=demuxer.format == "mov")
+            integrity = Integrity(demuxer, timeline)
+            given = 0
+            for packet in integrity.packets():
+                try:
+                    decoded = decoder.decode(packet)
+                except av.FFmpegError:
+                    if integrity.began:
+                        timeline.damage()
+                    continue
+                for frame in decoded:
+                    if not timeline.advance(frame):
+                        continue
+                    picture = VideoPicture(frame, decoder.orientation)
+                    yield Frame(name, timeline.index, picture, fps, time=round(timeline.time, 6))
+                given += len(decoded)
+            if not given:
+                raise _undecodable(name, "no frame decodes")
+            last, fault = timeline.index, timeline.finish()
+            if integrity.is_cut_short(ending()) or (not fault and integrity.ended_in_doubt()):
+                fault = f"is cut short or damaged, and ends at frame {last}"
+    if fault:
+        raise YoloTrtError(f"{spoken(name)}: {fault}; copy it again")
+
+
+def _undecodable(name: str, reason: str) -> Undecodable:
+    return Undecodable(
+        f"{spoken(name)}: is not a picture or video that can be decoded ({reason}), or is cut"
+        " short; copy it again or convert it to H.264"
+    )
