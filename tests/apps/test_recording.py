@@ -61,6 +61,16 @@ def test_a_full_disk_ends_one_output_and_leaves_it_readable(toy, form, monkeypat
     assert 0 < len(kept) < len(times_of("r.mp4"))
 
 
+@posix
+def test_a_run_ends_once_all_its_outputs_have_failed(toy, monkeypatch):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    with Camera() as camera:
+        arguments = (f"http://{camera.address}/cam", "-o", "r.txt", "--save", "r.mp4")
+        with detecting(toy, *arguments, preexec_fn=little_room(3000)) as process:
+            err = process.communicate()[1].decode()
+    assert (process.returncode, err.count("yolotrt: ")) == (1, 2)
+
+
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
 def test_a_recording_that_fills_the_disk_plays_up_to_its_last_whole_second(suffix):
     resource = pytest.importorskip("resource")

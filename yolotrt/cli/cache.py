@@ -5,6 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from yolotrt.runtimes import cache
+from yolotrt.text import printable
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -17,6 +18,6 @@ def run(args: Namespace) -> int:
         if args.clear:
             entry.path.unlink(missing_ok=True)
         else:
-            print(f"{entry.size / 1e6:8.1f} MB  {entry.label}")
+            print(f"{entry.size / 1e6:8.1f} MB  {printable(entry.label)}")
     print(f"{'Cleared ' if args.clear else ''}{cache.summary(entries)}")
     return 0

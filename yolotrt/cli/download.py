@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import os
 from pathlib import Path
 
 from yolotrt.darknet import catalog
+from yolotrt.darknet.download import download
 from yolotrt.darknet.model import DEFAULT_MODEL
+from yolotrt.files import sha256
+from yolotrt.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,6 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FOLDER",
         help="where to put the files; default $YOLOTRT_WEIGHTS, else the cache",
     )
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace a file that is not the official one"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -35,10 +42,22 @@ def run(args: argparse.Namespace) -> int:
     for model in models or [catalog.built_in(DEFAULT_MODEL)]:
         found = catalog.find_weights(model.name)
         if args.list:
-            print(f"{model.name:<12} {model.size / 1e6:3.0f} MB  {found or 'not on disk'}")
-        elif found and not args.output:
-            model.check(found)
-            print(found)
+            place = printable(found or "not on disk")
+            print(f"{model.name:<12} {model.size / 1e6:3.0f} MB  {place}")
+            continue
+        path = args.output / model.filename if args.output else found
+        if not (path and path.exists()):
+            path = catalog.download_weights(model.name, args.output)
+        elif args.overwrite and sha256(path) != model.sha256:
+            _replace(path, model)
         else:
-            print(catalog.download_weights(model.name, args.output))
+            model.check(path)
+        print(printable(path))
     return 0
+
+
+def _replace(path: Path, model: catalog.BuiltIn) -> None:
+    """The old file stays until the official one is whole."""
+    official = path.with_name(f"{path.name}.official")
+    download(model.urls, official, model.size, model.sha256)
+    os.replace(official, path)

@@ -18,6 +18,10 @@ Output = AbstractContextManager[Write]
 """Entering it opens the output. If its block raises, the run is incomplete."""
 
 
+class Exhausted(YoloTrtError):
+    """An output has nothing left to write to, for reasons that it has already reported."""
+
+
 class Isolated:
     """An open output whose failure is reported and ends nothing but itself."""
 
@@ -48,7 +52,8 @@ class Isolated:
         self.failed = True
         with suppress(YoloTrtError), self._stack:
             raise error  # the output must see that it is incomplete
-        self._on_error(error)
+        if not isinstance(error, Exhausted):
+            self._on_error(error)
 
 
 class Background:

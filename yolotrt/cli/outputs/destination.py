@@ -24,6 +24,7 @@ class Destination:
 
     def __init__(self, path: str, names: Names, claims: Claims) -> None:
         self._path, self._names, self._claims = path, names, claims
+        self.sources = names.sources
         self._taken: set[str] = set()
         self._postponed: dict[str, str] = {}
         self.saved: list[str] = []

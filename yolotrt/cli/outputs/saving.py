@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
-from yolotrt.cli.outputs.base import Background, Isolated, Write
+from yolotrt.cli.outputs.base import Background, Exhausted, Isolated, Write
 from yolotrt.cli.outputs.destination import Destination
 from yolotrt.detections import Detections
 from yolotrt.errors import YoloTrtError
@@ -49,6 +49,10 @@ def saving(destination: Destination, on_error: OnError) -> Iterator[Write]:
                 video = Isolated(_video(destination, frame, painters), on_error)
                 videos[frame.source] = open_videos.enter_context(video)
             videos[frame.source].write(frame, found)
+            # A live run has no end of its own, so it must learn that every recording has failed.
+            lost = frame.live and all(video.failed for video in videos.values())
+            if lost and len(videos) == sum(source.is_live() for source in destination.sources):
+                raise Exhausted
             return
         try:
             path = destination.claim(frame)
