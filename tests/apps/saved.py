@@ -1,6 +1,8 @@
 """Reads back what a run has saved, and fills its disk."""
 
+from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import av
 import pytest
@@ -18,7 +20,15 @@ def times_of(path):
         return [frame.time for frame in video.decode(video=0)]
 
 
+@contextmanager
 def little_room(size):
-    """A `preexec_fn` after which no file can grow beyond this size."""
+    """In the block, this process can make no file larger than this."""
     resource = pytest.importorskip("resource")
-    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    # Python would save a module's bytecode cut short, and fail on it from then on.
+    with mock.patch("sys.dont_write_bytecode", True):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)

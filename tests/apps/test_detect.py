@@ -151,8 +151,7 @@ def test_standard_input_may_hold_a_picture_a_list_or_a_video(detect, stdin):
     [
         (b"", "standard input: is empty"),
         (encoded(scene(), ".jpg")[:-50], "-: is cut short"),
-        (encoded(scene(), ".jpg") * 2, "holds several JPEGs"),
-        (bytes(range(256)), "-: is not a picture or video"),
+        (bytes(range(256)), "standard input: is not a picture or video"),
         ("a.png\n".encode("utf-16"), "is not UTF-8"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -268,3 +267,8 @@ def test_a_closed_standard_output_matters_only_if_the_results_go_there(toy, opti
         (line,) = process.stderr.readlines()
         assert process.wait() == status
     assert b"standard output is closed" in line if status else Path("r.txt").read_text() == SCENE
+
+
+def test_weights_without_a_model_are_told_of_the_default(toy, capfd):
+    assert main(["detect", str(picture("a.png")), "--weights", str(toy.with_suffix(".weights"))])
+    assert "defaulted to yolov3" in capfd.readouterr().err

@@ -20,15 +20,13 @@ from yolotrt.media.source import reraise
 from yolotrt.media.video_writer import VIDEO, writing_video
 from yolotrt.overwrite import Claims
 
-posix = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and file limits")
-
 
 def results_so_far(path):
     text = Path(path).read_text() if Path(path).exists() else ""
     return records(text[: text.rfind("\n") + 1])
 
 
-@posix
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
 @pytest.mark.parametrize(("ending", "status"), [("SIGKILL", -9), ("SIGHUP", 130)])
 def test_a_killed_run_leaves_what_it_had_in_real_time(toy, ending, status):
     outputs = ("--format", "json", "-o", "r.jsonl", "-out", "r.json", "--save", "r.mp4")
@@ -46,44 +44,31 @@ def test_a_killed_run_leaves_what_it_had_in_real_time(toy, ending, status):
     assert VIDEO.recognises(Path("r.mp4"))
 
 
-@posix
 @pytest.mark.parametrize("form", ["json", "darknet-json"])
-def test_a_full_disk_ends_one_output_and_leaves_it_readable(toy, form, monkeypatch):
-    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # it would be cut short, and then be used
-    outputs = ("--format", form, "-o", "r", "--save", "r.mp4", "--max-frames", 150)
-    with Camera() as camera:
-        url = f"http://{camera.address}/cam"
-        with detecting(toy, url, *outputs, preexec_fn=little_room(40_000)) as process:
-            err = process.communicate()[1].decode()
-    assert (process.returncode, err.count("cannot be written")) == (1, 1)
+def test_a_full_disk_ends_one_output_and_leaves_it_readable(detect, form):
+    names = put("long.names", b"r" * 5000 + b"\nblue\n")  # so that the results fill it first
+    outputs = ("--format", form, "-o", "r", "--save", "r.mp4", "--names", names)
+    with Camera() as camera, little_room(200_000):
+        run = detect(f"http://{camera.address}/cam", *outputs, "--max-frames", 80)
+    assert (run.status, run.errors) == (1, ["yolotrt: r: cannot be written: File too large"])
     text = Path("r").read_text()
     kept = records(text) if form == "json" else json.loads(text)
-    assert 0 < len(kept) < len(times_of("r.mp4"))
+    assert 0 < len(kept) < len(times_of("r.mp4")) == 80
 
 
-@posix
-def test_a_run_ends_once_all_its_outputs_have_failed(toy, monkeypatch):
-    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
-    with Camera() as camera:
-        arguments = (f"http://{camera.address}/cam", "-o", "r.txt", "--save", "r.mp4")
-        with detecting(toy, *arguments, preexec_fn=little_room(3000)) as process:
-            err = process.communicate()[1].decode()
-    assert (process.returncode, err.count("yolotrt: ")) == (1, 2)
+def test_a_run_ends_once_all_its_outputs_have_failed(detect):
+    with Camera() as camera, little_room(3000):
+        run = detect(f"http://{camera.address}/cam", "-o", "r.txt", "--save", "r.mp4")
+    assert (run.status, len(run.errors)) == (1, 2)
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
 def test_a_recording_that_fills_the_disk_plays_up_to_its_last_whole_second(suffix):
-    resource = pytest.importorskip("resource")
     noise = np.random.default_rng(0).integers(0, 256, (100, 48, 64, 3), np.uint8)
-    limits, added = resource.getrlimit(resource.RLIMIT_FSIZE), 0
-    resource.setrlimit(resource.RLIMIT_FSIZE, (60_000, limits[1]))
-    try:
-        full = pytest.raises(YoloTrtError, match="cannot be written: File too large")
-        with full, writing_video(f"r{suffix}", 10, live=True) as add:
-            for added, pixels in enumerate(noise):
-                add(pixels, added / 10)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    full = pytest.raises(YoloTrtError, match="cannot be written: File too large")
+    with little_room(60_000), full, writing_video(f"r{suffix}", 10, live=True) as add:
+        for added, pixels in enumerate(noise):
+            add(pixels, added / 10)
     assert 0 < added - 25 < len(times_of(f"r{suffix}")) <= added
 
 

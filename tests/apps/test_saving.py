@@ -151,16 +151,14 @@ def test_labels_replace_neither_each_other_nor_a_list(detect):
 
 
 @pytest.mark.parametrize("name", ["a.bmp", "v.mp4"])
-def test_a_full_disk_is_one_line_and_harms_no_other_file(toy, name, monkeypatch):
-    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # it would be cut short, and then be used
+def test_a_full_disk_is_one_line_and_harms_no_other_file(detect, name):
     source = picture(name) if name == "a.bmp" else video(name, 40)
     put(f"out/{name}", b"earlier")
     before = contents()
-    outputs = ("--save", f"out/{name}", "--overwrite", "-o", "r.txt", "--classes", "red")
-    with detecting(toy, source, *outputs, preexec_fn=little_room(2500)) as process:
-        errors = process.communicate()[1].decode().splitlines()[1:]
-    assert (process.returncode, len(errors)) == (1, 1)
-    assert errors[0].startswith(f"yolotrt: out/{name}: cannot be written")
+    with little_room(2500):
+        run = detect(source, "--save", f"out/{name}", "--overwrite", "-o", "r.txt", "--classes=red")
+    assert run.status == 1
+    assert run.err.splitlines()[1:] == [f"yolotrt: out/{name}: cannot be written: File too large"]
     after = contents()
     assert after.pop("r.txt").count(b"red: ") == (1 if name == "a.bmp" else 40)
     assert after == before

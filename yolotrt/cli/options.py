@@ -27,10 +27,10 @@ log = logging.getLogger("yolotrt")
 
 
 def add_model_options(parser: ArgumentParser, default: str = DEFAULT_MODEL) -> None:
+    """`--model` is None if it is not given, so that an error can say that it defaulted."""
     add = parser.add_argument_group("model").add_argument
     add(
         "--model",
-        default=DEFAULT_MODEL,
         help=f"a cfg, a file that `build` wrote, or one of {', '.join(BUILT_IN)}"
         f" (default: {default})",
     )
