@@ -91,6 +91,10 @@ def test_a_cfg_may_have_any_name(name, files):
         ("filters=8", "filters=(2+5)*2", "filters needs a number, not"),
         ("filters=8", "filters=", "filters needs a number, not ''"),
         ("filters=8", "filters=８", "filters needs a number"),
+        ("batch_normalize=1", "batch_normalize", "in place of key=value"),
+        ("batch_normalize=1", "batchnorm=1", "did you mean batch_normalize"),
+        ("pad=1", "pda=1", "did you mean pad"),
+        ("filters=8", "filter=8", "did you mean filters"),
         ("filters=8", "filters: 8", "in place of key=value .*; correct the line"),
         ("batch_normalize=1", "batch_normalize=true", "needs a number, not 'true'"),
         ("stride=2", "stride=0", "stride=0 is out of range; set stride to a number from 1 to"),
@@ -98,7 +102,7 @@ def test_a_cfg_may_have_any_name(name, files):
         ("mask=2,3", "mask=3,4", "uses anchors 3 to 4, but num=4 .*; correct mask"),
         (ANCHORS, "anchors=-6,8,12,9,16,20,28,22", "cannot be negative"),
         ("activation=leaky", "activation=leaki", "for relu.; did you mean leaky"),
-        ("activation=leaky", "activation=silu", "is not supported .Darknet takes an unknown one"),
+        ("activation=leaky", "activation=silu", "unknown one for relu.; silu is swish in Darknet"),
         ("activation=leaky", "activation=\x1b[2J", r"\\x1b.2J' is not supported"),
         ("batch_normalize=1", "batch_normalise=1", "did you mean batch_normalize.*remove it"),
         ("stride=2", "Stride=2", "unknown key 'Stride' in .maxpool.; did you mean stride"),
@@ -223,6 +227,8 @@ def test_a_size_that_does_not_fit_is_refused_before_any_download(size, message, 
 
 def test_a_misspelt_classes_is_not_taken_for_the_default(files):
     files.edit("classes=2", "clases=2")
+    assert "did you mean classes?" in files.refusal()
+    files.edit("clases=2", "")
     assert "classes=20 (the default, as the key is missing)" in files.refusal()
 
 

@@ -24,6 +24,7 @@ OVER = {
     "anchors": ([NET, "conv filters=6", "yolo classes=1 mask=0 num=9999999"], "from 1 to 256"),
     "links": ([NET, "conv", *["shortcut from=" + "0," * 999 + "0"] * 17], "16,384 links"),
     "line": ([NET, "conv", "route layers=" + "0," * 3000 + "0"], "4,096 characters a line"),
+    "words": ([NET + " word" * 5001], "5,000 lines that Darknet does not read"),
     "number": ([NET, "upsample scale=1e400"], "too large for scale"),
     "file": ([NET + " #" * 600_000], "limit of 1,048,576 bytes"),
 }

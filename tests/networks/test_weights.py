@@ -1,6 +1,7 @@
 """Weights files: those that Darknet reads, and those that it would misread without a word."""
 
 import re
+import struct
 
 import cv2
 import numpy as np
@@ -64,6 +65,56 @@ def test_a_16_byte_header_gives_the_clean_result(files):
 def test_a_wrong_file_is_named_with_its_cause(change, message, files):
     files.weights.write_bytes(change(files.weights.read_bytes()))
     assert re.match(f"m.weights: .*{message}", files.refusal())
+
+
+@pytest.mark.parametrize("minor", [0, 1])
+def test_a_pytorch_ports_header_is_recognised_and_its_remedy_works(minor, files):
+    data = bytearray(struct.pack("<3iQ", 0, minor, 0, 64) + files.weights.read_bytes()[HEADER:])
+    files.weights.write_bytes(data)
+    assert re.search(
+        f"0.{minor}.0 in 20 bytes, as PyTorch .* shifted; .* fifth byte to 2", files.refusal()
+    )
+    data[4] = 2
+    files.weights.write_bytes(data)
+    files.assert_clean_result()
+
+
+def with_variance(folder, variance, darknet):
+    model = write_model(folder, NET, FIRST, *HEAD)
+    data = bytearray(model.weights.read_bytes())
+    struct.pack_into("<f", data, HEADER + 4 * 8, 1e-6)  # a dead channel's scale is small too
+    struct.pack_into("<f", data, HEADER + 4 * 24, variance)
+    model.weights.write_bytes(data)
+    return load_model(model.cfg, darknet=darknet)
+
+
+@pytest.mark.parametrize(
+    ("variance", "darknet"), [(-7e-44, "pjreddie"), (-7e-44, "alexeyab"), (-9e-6, "alexeyab")]
+)
+def test_a_negative_variance_runs_where_darknet_stays_finite(variance, darknet, tmp_path):
+    model = with_variance(tmp_path, variance, darknet)
+    assert assert_matches_darknet(model, cv2.imread(str(PICTURES[0])), conf=0.1, iou=1)
+
+
+@pytest.mark.parametrize(
+    ("variance", "darknet", "remedy"),
+    [(-1e-30, "pjreddie", "use --darknet pjreddie-gpu"), (-1.1e-5, "alexeyab", "diverged")],
+)
+def test_a_negative_variance_is_refused_where_darknet_gives_nan(
+    variance, darknet, remedy, tmp_path
+):
+    with pytest.raises(YoloTrtError, match=f"{darknet}'s Darknet gives NaN .*{remedy}"):
+        _ = with_variance(tmp_path, variance, darknet).parameters
+
+
+def test_weights_without_a_model_say_which_was_assumed(files, tiny_weights):
+    assumed = "the model defaulted to yolov3; give --model"
+    with pytest.raises(YoloTrtError, match=f"{assumed} m.cfg"):
+        load_model(weights=files.weights)
+    files.names.write_text("cat\ndog\n")
+    with pytest.raises(YoloTrtError, match=f"has 2 names .*{assumed} yolov4-tiny"):
+        load_model(weights=tiny_weights / "yolov4-tiny.weights", names=files.names)
+    assert "defaulted" not in files.refusal("--model", "yolov3", "--weights", "m.weights")
 
 
 def test_a_backbone_is_recognised(files, classic):

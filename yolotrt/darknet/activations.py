@@ -65,7 +65,7 @@ ACTIVATIONS: dict[str, Callable[[Ops, Tensor], Tensor]] = {
 def read_activation(section: Section, default: str) -> str:
     entry = section.entry("activation")
     if entry and entry.value.startswith("normalize_channels"):
-        raise section.error(refusal("activation=normalize_channels"), "activation")
+        section.fault(refusal("activation=normalize_channels"), "activation", sizes=False)
     name = section.choice("activation", ACTIVATIONS, default, unknown="relu")
     section.needs("alexeyab", "activation", when=name not in _SHARED)
     return name

@@ -1,16 +1,19 @@
 """The cfg syntax: sections of keys, read strictly and tracked.
 
 Darknet reads some lines differently from how they look. Nobody can tell from such a line which
-network was trained, so it is an error that gives both readings.
+network was trained, so it is a fault that gives both readings. A section collects its faults
+instead of raising them, so that all of a cfg's can be reported at once.
 """
 
 from __future__ import annotations
 
-import difflib
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from yolotrt.darknet.spelling import near_keys, safe_suggestion
+from yolotrt.darknet.spelling import suggestion as suggestion
+from yolotrt.darknet.training_keys import TRAINING_KEYS
 from yolotrt.darknet.unsupported import refusal
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import PathLike, read_text, split_lines
@@ -46,22 +49,39 @@ class Section:
     name: str
     line: int
     entries: dict[str, Entry] = field(default_factory=dict)
+    strays: dict[int, str] = field(default_factory=dict)
+    """By line, the text that is neither a key and value nor a section's name."""
     asked: set[str] = field(default_factory=set)
     forks: dict[str, str] = field(default_factory=dict)
     """For each fork that this section cannot run without: where, and what needs it."""
+    faults: dict[int, str] = field(default_factory=dict)
+    """By line, what is wrong whatever the other sections say."""
+    misfits: dict[int, str] = field(default_factory=dict)
+    """By line, what does not fit the rest. It may only follow from another fault."""
+    unsure: bool = False
+    """Whether a fault leaves the layer's shape in doubt."""
 
-    def where(self, key: str | None = None) -> str:
-        line = self.entries[key].line if key in self.entries else self.line
-        return f"{self.path}:{line}"
+    def unread(self) -> Section:
+        """A copy to read once more."""
+        return replace(self, asked=set(), forks={}, faults={}, misfits={}, unsure=False)
 
-    def error(self, message: str, key: str | None = None) -> YoloTrtError:
-        return YoloTrtError(f"{self.where(key)}: {message}")
+    def line_of(self, key: str | None) -> int:
+        return self.entries[key].line if key in self.entries else self.line
+
+    def fault(self, message: str, key: str | None = None, *, sizes: bool = True) -> None:
+        """Note a fault. `sizes` says whether the setting at fault may decide the layer's shape."""
+        self.faults.setdefault(self.line_of(key), message)
+        self.unsure |= sizes
+
+    def misfit(self, message: str, key: str | None = None) -> None:
+        """Note that a setting does not fit the others, or the layers before. The first counts."""
+        self.misfits = self.misfits or {self.line_of(key): message}
 
     def needs(self, fork: str, key: str | None = None, *, when: object = True) -> None:
         """Note that `key`, or else the section itself, is understood by one fork alone."""
         if when:
             what = f"{key}={self.entries[key].value}" if key in self.entries else f"[{self.name}]"
-            self.forks.setdefault(fork, f"{self.where(key)}: {what}")
+            self.forks.setdefault(fork, f"{self.path}:{self.line_of(key)}: {what}")
 
     def entry(self, key: str) -> Entry | None:
         self.asked.add(key)
@@ -70,11 +90,14 @@ class Section:
     def integer(self, key: str, default: int, least: int = 0, most: int = MAX_INTEGER) -> int:
         entry = self.entry(key)
         value = self._whole(key, entry.value) if entry else default
-        if not least <= value <= most:
-            given = f"{key}={value} is out of range" if entry else f"[{self.name}] has no {key}"
-            allowed = least if least == most else f"a number from {least:,} to {most:,}"
-            raise self.error(f"{given}; set {key} to {allowed}", key)
-        return value
+        if least <= value <= most:
+            return value
+        allowed = least if least == most else f"a number from {least:,} to {most:,}"
+        if entry:
+            self.fault(f"{key}={value} is out of range; set {key} to {allowed}", key)
+        else:
+            self.misfit(f"[{self.name}] has no {key}; set {key} to {allowed}")
+        return max(min(default, most), least)
 
     def flag(self, key: str) -> bool:
         return self.integer(key, 0, -MAX_INTEGER) != 0
@@ -98,7 +121,7 @@ class Section:
         read = [*items, *[0] * (entry.value.count(",") + 1 - len(items)), *map(_atoi, hidden)]
         if read != items:
             looks, reads = (",".join(map(str, listed)) for listed in (items, read))
-            raise self.error(
+            self.fault(
                 f"Darknet reads the extra comma in {key} as {noun} {read[len(items)]}; write"
                 f" {key}={reads} if the model was trained with this line, else {key}={looks}",
                 key,
@@ -118,55 +141,77 @@ class Section:
             return looks
         written = quoted(f"{key}={entry.value} {entry.comment}".strip(" "))
         if looks in choices:
-            raise self.error(
+            message = (
                 f"Darknet reads {written} as {unknown}, not {looks}; write {key}={unknown} if"
-                f" the model was trained with this line, else {key}={looks} alone on its line",
-                key,
+                f" the model was trained with this line, else {key}={looks} alone on its line"
             )
-        reading = f" (Darknet takes an unknown one for {unknown})" if unknown else ""
-        raise self.error(
-            f"{written} is not supported{reading};{suggestion(looks, choices)} the choices are"
-            f" {', '.join(choices)}",
-            key,
-        )
+        else:
+            reading = f" (Darknet takes an unknown one for {unknown})" if unknown else ""
+            message = (
+                f"{written} is not supported{reading};{safe_suggestion(looks, choices)} the"
+                f" choices are {', '.join(choices)}"
+            )
+        self.fault(message, key, sizes=False)
+        return default
 
     def refuse(self, *keys: str) -> None:
-        """Fail if any of these switches, which change inference in ways not handled, is on."""
+        """These switches change inference in ways that are not handled, so they must be off."""
         for key in keys:
             if self.flag(key):
-                raise self.error(refusal(f"{key} in [{self.name}]"), key)
+                self.fault(refusal(f"{key} in [{self.name}]"), key, sizes=False)
 
-    def finish(self, harmless: Collection[str]) -> None:
-        """Fail on any key that was never asked for and is not known to be harmless."""
-        for key in self.entries:
-            if key not in self.asked and key not in harmless:
-                hint = suggestion(key.lower(), sorted({*self.asked, *harmless}))
-                raise self.error(
-                    f"unknown key {quoted(key)} in [{self.name}];{hint} Darknet ignores it, so"
-                    " remove it if the model was trained with this line",
-                    key,
+    def unknown(self) -> dict[int, str]:
+        """By line, the stray text, and the keys that neither were asked for nor serve training."""
+        keys = self.entries.keys() - self.asked - TRAINING_KEYS
+        return {self.entries[key].line: key for key in keys} | self.strays
+
+    def check_spelling(self, kinds: Collection[str]) -> None:
+        """A near miss of a key is a fault, and so is one of the `kinds` that has lost its brackets.
+
+        Darknet ignores such a line, but the model may have been trained with either spelling.
+        """
+        last = max((entry.line for entry in self.entries.values()), default=0)
+        for line, text in self.unknown().items():
+            stray = line in self.strays
+            word = re.split(r"[\s:]", text.strip())[0] if stray else text
+            near = near_keys(word, self.asked, self.entries)
+            if near and self.asked.isdisjoint(near_keys(word, {*near, *TRAINING_KEYS})):
+                continue  # it is nearer to a key that only serves training
+            if stray and (near or (line < last and word.lower().rstrip("]") in kinds)):
+                self.faults[line] = (
+                    f"found {quoted(text)} in place of key=value or a [section]; correct the"
+                    " line, or put # before it if the model was trained with it"
                 )
+            elif near:
+                self.faults[line] = (
+                    f"unknown key {quoted(text)} in [{self.name}]; did you mean"
+                    f" {' or '.join(near)}? Darknet ignores it, so remove it if the model was"
+                    " trained with this line"
+                )
+            self.unsure |= line in self.faults
 
     def _number(self, key: str, text: str) -> float:
         text = text.lstrip(" \t").rstrip()
         joined = _BLANKS.sub("", text)
         if len(joined) > 64 or not _NUMBER.fullmatch(joined):
-            raise self.error(f"{key} needs a number, not {quoted(text)}; correct the line", key)
+            self.fault(f"{key} needs a number, not {quoted(text)}; correct the line", key)
+            return 0
         if joined != text and _SPACED.search(text):
-            raise self.error(
+            self.fault(
                 f"Darknet reads {quoted(text)} in {key} as {joined}; write {joined} if the model"
                 " was trained with this line, else put a comma between the numbers",
                 key,
             )
         value = float(joined.rstrip("f"))
         if abs(value) > 1e9:
-            raise self.error(f"{joined} is too large for {key}; the limit is a billion", key)
+            self.fault(f"{joined} is too large for {key}; the limit is a billion", key)
+            return 0
         return value
 
     def _whole(self, key: str, text: str) -> int:
         value = self._number(key, text)
         if not _WHOLE.fullmatch(_BLANKS.sub("", text).rstrip()):
-            raise self.error(
+            self.fault(
                 f"Darknet reads {quoted(text.strip())} in {key} as {_atoi(text)}; write that if"
                 " the model was trained with this line, else the whole number meant",
                 key,
@@ -184,9 +229,10 @@ def quoted(text: str) -> str:
     return repr(text[:60]) + "..." * (len(text) > 60)
 
 
-def suggestion(word: str, choices: Collection[str]) -> str:
-    close = difflib.get_close_matches(word[:64], choices, n=1)
-    return f" did you mean {close[0]}?" if close else ""
+def some(items: Collection[object], most: int = 12) -> str:
+    """The first few, and how many more there are."""
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(str, list(items)[:most])) + rest
 
 
 def read_sections(path: PathLike) -> list[Section]:
@@ -204,20 +250,21 @@ def read_sections(path: PathLike) -> list[Section]:
                 f"{path}:{number}: is over the limit of {MAX_LINE:,} characters a line; shorten it"
             )
         key, equals, value = code.partition("=")
-        if code[0] == "[" and code[-1] == "]":
+        if code[0] == "[":
             if len(sections) > MAX_LAYERS:
                 raise YoloTrtError(
                     f"{path}:{number}: is over the limit of {MAX_LAYERS:,} layers; use fewer"
                 )
-            sections.append(Section(path, _BLANKS.sub("", code[1:-1]), number))
-        elif equals and sections:
+            name = code[1:-1] if code[-1] == "]" else code  # no layer kind has a bracket
+            sections.append(Section(path, _BLANKS.sub("", name), number))
+        elif not sections:  # Darknet crashes on such a line
+            raise YoloTrtError(
+                f"{path}:{number}: found {quoted(code)} in place of [net]; give a Darknet cfg,"
+                " saved as UTF-8"
+            )
+        elif equals:
             entry = Entry(value.strip(" \t"), line[end:].strip(), number)
             sections[-1].entries.setdefault(_BLANKS.sub("", key), entry)  # the first one wins
         else:
-            expected = (
-                "key=value or a [section]; correct the line, or put # before it"
-                if sections
-                else "[net]; give a Darknet cfg, saved as UTF-8"
-            )
-            raise YoloTrtError(f"{path}:{number}: found {quoted(code)} in place of {expected}")
+            sections[-1].strays[number] = code
     return sections

@@ -10,11 +10,12 @@ from functools import cached_property
 from pathlib import Path
 
 from yolotrt.darknet import catalog
-from yolotrt.darknet.cfg import MAX_BYTES, suggestion
+from yolotrt.darknet.cfg import MAX_BYTES, quoted, some
 from yolotrt.darknet.layers import Parameters
 from yolotrt.darknet.names import class_names
 from yolotrt.darknet.network import Network, Size, read_cfg
 from yolotrt.darknet.spec import Spec
+from yolotrt.darknet.spelling import safe_suggestion
 from yolotrt.darknet.variants import Variant, find_variant
 from yolotrt.darknet.weights import ALEXEYAB_VERSION, check_length, read_arrays, read_header
 from yolotrt.errors import YoloTrtError
@@ -46,7 +47,7 @@ class Model:
 
     @property
     def parameters(self) -> Parameters:
-        arrays = read_arrays(self.weights, self.network, self.variant.fork)
+        arrays = read_arrays(self.weights, self.network, self.variant)
         self._check_unchanged()
         return Parameters(arrays, self.variant)
 
@@ -84,8 +85,8 @@ def load_model(
     built_in = catalog.BUILT_IN.get(model) if isinstance(model, str) else None
     if not built_in and not os.path.exists(model):
         raise YoloTrtError(
-            f"{model}: no such file or model;{suggestion(str(model), catalog.BUILT_IN)} give a cfg,"
-            f" a file that `build` wrote, or one of {', '.join(catalog.BUILT_IN)}"
+            f"{model}: no such file or model;{safe_suggestion(str(model), catalog.BUILT_IN)} give"
+            f" a cfg, a file that `build` wrote, or one of {', '.join(catalog.BUILT_IN)}"
         )
     if not built_in and os.path.isfile(model) and os.path.getsize(model) > MAX_BYTES:
         raise YoloTrtError(
@@ -110,6 +111,8 @@ def load_model(
     check_length(weights, header, network, variant.fork)
     name = str(model) if built_in else cfg.stem
     spec = describe(name, network, variant, labels)
+    if network.ignored:
+        _warn_of_ignored(cfg, network)
     if spec.kind == "new_coords":
         _check_logistic(cfg, network)
     loaded = Model(name, cfg, sha256(cfg), weights, stamp, network, variant, spec)
@@ -162,6 +165,14 @@ def _check_variant(cfg: Path, network: Network, variant: Variant) -> None:
                 f"{cfg}:{layer.line}: [{layer.kind}] does not work in {variant.name}'s Darknet;"
                 f" use --darknet {variant.fork}"
             )
+
+
+def _warn_of_ignored(cfg: Path, network: Network) -> None:
+    first: dict[str, int] = {}
+    for line, word in sorted(network.ignored.items()):
+        first.setdefault(word, line)
+    words = [f"{quoted(word)} (line {line})" for word, line in first.items()]
+    log.warning("%s: ignoring, as Darknet does: %s", cfg, some(words, 30))
 
 
 def _check_logistic(cfg: Path, network: Network) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import os
+import shlex
 import struct
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ import numpy as np
 from yolotrt.darknet.layers import Convolutional
 from yolotrt.darknet.network import Network, count_parameters
 from yolotrt.darknet.ops import Array
+from yolotrt.darknet.variants import VARIANTS, Variant
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import PathLike, reading
 
@@ -20,6 +22,9 @@ ALEXEYAB_VERSION = (0, 2, 5)
 
 _LARGEST = 1e16
 """Up to this, a kernel with its batch norm folded in cannot overflow float32."""
+_SMALLEST = np.finfo(np.float32).smallest_normal
+"""Darknet is built with -Ofast, under which the processor takes anything smaller for zero."""
+_DIVERGED = "training diverged, or the file is damaged or for another cfg; use an earlier one"
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,14 @@ def check_length(path: PathLike, header: Header, network: Network, fork: str) ->
     surplus = header.file_length - ends[-1]
     if not surplus:
         return
-    if classes := _classes_that_fit(network, surplus):
+    if header.length == 16 and surplus == 4:
+        cause = (
+            f"its header is version {'.'.join(map(str, header.version))} in 20 bytes, as PyTorch"
+            " ports write it, but Darknet takes that version to have 16 and so reads every weight"
+            " shifted; make it version 0.2 by setting its fifth byte to 2:"
+            f" printf '\\2' | dd of={shlex.quote(os.fspath(path))} bs=1 seek=4 conv=notrunc"
+        )
+    elif classes := _classes_that_fit(network, surplus):
         cause = (
             f"that fits classes={classes}, not {network.heads[0].classes}; set classes, and"
             " filters before each head, as they were in training"
@@ -81,10 +93,10 @@ def _classes_that_fit(network: Network, surplus: int) -> int | None:
     return max(network.heads[0].classes + surplus // class_bytes, 0)
 
 
-def read_arrays(path: PathLike, network: Network, fork: str) -> list[dict[str, Array]]:
+def read_arrays(path: PathLike, network: Network, variant: Variant) -> list[dict[str, Array]]:
     """Each layer's arrays, all finite."""
     header = read_header(path)
-    check_length(path, header, network, fork)
+    check_length(path, header, network, variant.fork)
     with reading(path) as file:
         values = np.fromfile(file, "<f4", offset=header.length)
     if header.length + values.nbytes != header.file_length:
@@ -92,14 +104,15 @@ def read_arrays(path: PathLike, network: Network, fork: str) -> list[dict[str, A
     layers = []
     for layer in network.layers:
         arrays = {}
-        for name, shape in layer.arrays(fork).items():
+        for name, shape in layer.arrays(variant.fork).items():
             array, values = np.split(values, [math.prod(shape)])
             if fault := _fault(name, array):
                 raise YoloTrtError(
                     f"{path}: layer {layer.index} [{layer.kind}] has {fault} values in its {name};"
-                    " training diverged, or the file is damaged or for another cfg; use an earlier"
-                    " one"
+                    f" {_DIVERGED}"
                 )
+            if name == "variance":
+                _check_variance(f"{path}: layer {layer.index} [{layer.kind}]", array, variant)
             arrays[name] = array.reshape(shape)
         layers.append(arrays)
     return layers
@@ -109,6 +122,21 @@ def _fault(name: str, array: Array) -> str | None:
     low, high = float(array.min()), float(array.max())
     if not math.isfinite(high - low):
         return "NaN or infinite"
-    if name == "variance":
-        return "negative" if low < 0 else None
-    return "absurdly large" if max(-low, high) > _LARGEST else None
+    return "absurdly large" if name != "variance" and max(-low, high) > _LARGEST else None
+
+
+def _check_variance(layer: str, variance: Array, variant: Variant) -> None:
+    """A dead channel's variance can end just below zero, which most Darknets' epsilon covers."""
+    variance[np.abs(variance) < _SMALLEST] = 0
+    low = float(variance.min())
+    if low < 0 and low + variant.variance_epsilon <= 0:
+        others = [
+            other.name
+            for other in VARIANTS.values()
+            if other.fork == variant.fork and low + other.variance_epsilon > 0
+        ]
+        remedy = f"use --darknet {others[0]}" if others else _DIVERGED
+        raise YoloTrtError(
+            f"{layer} has negative values in its variance; {variant.name}'s Darknet gives NaN for"
+            f" {low:.2g}; {remedy}"
+        )

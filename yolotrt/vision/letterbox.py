@@ -29,16 +29,20 @@ class Placement(NamedTuple):
 
 
 def placement(spec: Spec, width: int, height: int) -> Placement:
-    return _placement(spec.width, spec.height, spec.letterbox, width, height)
+    """Where a picture of this size goes in the model's input."""
+    if spec.letterbox:
+        return letterboxed(spec.width, spec.height, width, height)
+    return Placement(spec.width, spec.height, 0, 0)
 
 
 @lru_cache(1024)
-def _placement(wide: int, high: int, letterbox: bool, width: int, height: int) -> Placement:
+def letterboxed(wide: int, high: int, width: int, height: int) -> Placement:
+    """Where a `width` by `height` picture goes in a `wide` by `high` input, keeping its shape."""
     new_width, new_height = wide, high
     # Below 2 pixels a side, Darknet divides by zero.
-    if letterbox and np.float32(wide) / np.float32(width) < np.float32(high) / np.float32(height):
+    if np.float32(wide) / np.float32(width) < np.float32(high) / np.float32(height):
         new_height = min(max(height * wide // width, 2), high)
-    elif letterbox:
+    else:
         new_width = min(max(width * high // height, 2), wide)
     return Placement(new_width, new_height, (wide - new_width) // 2, (high - new_height) // 2)
 

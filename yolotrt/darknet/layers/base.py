@@ -51,21 +51,23 @@ class Earlier:
         index = reference + count if reference < 0 else reference
         if not 0 <= index < count:
             side = "ahead" if index >= count else "before the first layer"
-            raise section.error(
+            section.fault(
                 f"{key}={reference} points {side}; this is layer {count}, and it can only use"
                 " layers before it",
                 key,
             )
+            return count - 1
         return index
 
     def references(self, section: Section, key: str) -> tuple[int, ...]:
         listed = section.indexes(key, "layer")
         if not listed:
-            raise section.error(f"[{section.name}] has no {key}; add a line such as {key}=-2")
+            section.misfit(f"[{section.name}] has no {key}; add a line such as {key}=-2")
+            return (len(self.layers) - 1,)
         indexes = tuple(self.resolve(section, key, reference) for reference in listed)
         for index in indexes:
-            if self.layers[index].misreported:
-                raise section.error(
+            if index != INPUT and self.layers[index].misreported:
+                section.misfit(
                     f"Darknet takes the antialiased layer {index} at its size before the blur,"
                     " and so reads scrambled values here; refer to an [empty] placed after it,"
                     " and train again",
@@ -139,9 +141,10 @@ def read_stride(section: Section) -> Pair:
 def slide(section: Section, shape: Shape, window: int, padding: int, stride: Pair) -> Shape:
     """The shape left by a sliding window, given the total padding of an axis."""
     if min(shape.height, shape.width) + padding < window:
-        raise section.error(
+        section.misfit(
             f"the {window}x{window} window is larger than its {shape} input; use a larger network"
         )
+        return shape
     height, width = (
         (n + padding - window) // s + 1 for n, s in zip(shape[1:], stride, strict=True)
     )

@@ -31,7 +31,7 @@ class Convolutional(Layer, names=("convolutional", "conv")):
         self.size = section.integer("size", 1, 1, MAX_WINDOW)
         self.groups = max(section.integer("groups", 1), 1)
         if filters % self.groups or self.input.channels % self.groups:
-            raise section.error(
+            section.misfit(
                 f"groups={self.groups} must divide both the {self.input.channels} input channels"
                 f" and the {filters} filters; correct one of them",
                 "groups",
@@ -53,7 +53,7 @@ class Convolutional(Layer, names=("convolutional", "conv")):
         if self.dilation > 1:
             undilated = 2 * self.padding // self.dilation
             if shape != slide(section, self.input, self.size, undilated, self.stride):
-                raise section.error(
+                section.misfit(
                     "Darknet sizes this layer as if it had no dilation, and scrambles its output;"
                     " use an odd size with pad=1, and train again",
                     "dilation",
@@ -69,13 +69,15 @@ class Convolutional(Layer, names=("convolutional", "conv")):
             return self
         section.needs("alexeyab", "share_index")
         reference = section.integer("share_index", 0, -self.index - 1)
-        other = earlier.layers[earlier.resolve(section, "share_index", reference)]
+        index = earlier.resolve(section, "share_index", reference)
+        other = earlier.layers[index] if earlier.layers else None
         if not isinstance(other, Convolutional) or other.kernel_shape != self.kernel_shape:
-            raise section.error(
+            section.misfit(
                 f"share_index needs a convolution of the same filters, size and input channels,"
-                f" which layer {other.index} is not; check the number",
+                f" which layer {index} is not; check the number",
                 "share_index",
             )
+            return self
         return other.owner
 
     def arrays(self, fork: str = "alexeyab") -> dict[str, tuple[int, ...]]:

@@ -30,7 +30,7 @@ class Head(Layer):
         filters = len(mask) * (self.box_length + 1 + self.classes)
         if filters != self.input.channels:
             given = "" if section.entry("classes") else " (the default, as the key is missing)"
-            raise section.error(
+            section.misfit(
                 f"classes={self.classes}{given} with {len(mask)} anchors needs filters={filters}"
                 f" in the layer before [{section.name}], which has {self.input.channels}; set both"
                 " as in training",
@@ -39,14 +39,15 @@ class Head(Layer):
         sizes = section.numbers("anchors") or [0.5] * (2 * total)
         known = min(total, len(sizes) // 2)
         if not 0 <= min(mask) <= max(mask) < known:
-            raise section.error(
+            section.misfit(
                 f"[{section.name}] uses anchors {min(mask)} to {max(mask)}, but num={total} and"
                 f" the {len(sizes)} numbers in anchors give only {known}; correct mask, num or"
                 " anchors",
                 "mask" if listed else "anchors",
             )
+            mask = []
         if min(sizes) < 0:
-            raise section.error("anchors cannot be negative; correct them", "anchors")
+            section.fault("anchors cannot be negative; correct them", "anchors")
         self.anchors = tuple(
             (sizes[2 * i] / unit.width, sizes[2 * i + 1] / unit.height) for i in mask
         )
@@ -66,7 +67,7 @@ class _Anchored(Head):
         section.needs("alexeyab", "scale_x_y", when=self.scale_x_y != 1)
         beta = section.number("beta_nms", 0.6)
         if beta < 0:
-            raise section.error("beta_nms cannot be negative; the usual is 0.6", "beta_nms")
+            section.fault("beta_nms cannot be negative; the usual is 0.6", "beta_nms")
         betas = {"default": None, "greedynms": 0.6, "diounms": beta, "cornersnms": None}
         self.nms_beta = betas[section.choice("nms_kind", betas, "default", unknown="default")]
 
@@ -97,7 +98,7 @@ class GaussianYolo(_Anchored, names=("Gaussian_yolo",)):
 class Region(Head, names=("region",)):
     def read(self, section: Section, earlier: Earlier) -> None:
         if section.entry("tree"):
-            raise section.error(refusal("tree, the class hierarchy of YOLO9000,"), "tree")
+            section.fault(refusal("tree, the class hierarchy of YOLO9000,"), "tree")
         section.refuse("background")
         section.integer("coords", 4, 4, 4)
         section.integer("classfix", 0)  # only -1 acts outside training

@@ -33,13 +33,13 @@ class Route(Layer, names=("route",)):
         shapes = [earlier.shape(source) for source in self.sources]
         for source, shape in zip(self.sources, shapes, strict=True):
             if shape[1:] != shapes[0][1:]:
-                raise section.error(
+                section.misfit(
                     f"[route] joins unequal sizes: layer {self.sources[0]} is {shapes[0]} and"
                     f" layer {source} is {shape}; {_SIZE_HINT}",
                     "layers",
                 )
             if shape.channels % self.groups:
-                raise section.error(
+                section.misfit(
                     f"groups={self.groups} does not divide layer {source}'s {shape.channels}"
                     " channels; correct one of them",
                     "groups",
@@ -70,7 +70,7 @@ class Shortcut(Layer, names=("shortcut",)):
         choices = ("none", "relu", "avg_relu", "softmax")
         self.normalization = section.choice("weights_normalization", choices, "none")
         if self.mix_length and self.normalization == "none":
-            raise section.error(
+            section.misfit(
                 "weights_type needs weights_normalization=relu or softmax", "weights_type"
             )
         section.needs("alexeyab", "from", when=len(others) > 1)
@@ -82,7 +82,7 @@ class Shortcut(Layer, names=("shortcut",)):
                 section.needs("pjreddie", "from")
                 sides = list(zip(shape[1:], self.shape[1:], strict=True))
                 if len({(theirs // ours, ours // theirs) for theirs, ours in sides}) > 1:
-                    raise section.error(
+                    section.misfit(
                         f"[shortcut] adds unequal sizes: layer {source} is {shape} and the"
                         f" previous one is {self.shape}; {_SIZE_HINT}",
                         "from",
@@ -149,7 +149,7 @@ class _Product(Layer):
 
     def expect(self, section: Section, previous: Shape) -> None:
         if self.input != previous:
-            raise section.error(
+            section.misfit(
                 f"[{section.name}] of the {self.shape} layer {self.sources[1]} needs a previous"
                 f" layer of {previous}, not {self.input}; check the layer number",
                 "from",

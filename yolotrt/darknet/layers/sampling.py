@@ -34,7 +34,7 @@ class _Pool(Layer):
         )
         self.after = (below, right)
         if max(self.before, below, right) >= self.size:
-            raise section.error(
+            section.misfit(
                 f"padding={padding} leaves whole windows outside the input; it is the total of"
                 " both sides",
                 "padding",
@@ -94,11 +94,12 @@ class AvgPool(Layer, names=("avgpool", "avg")):
 
 def _shrunk(section: Section, shape: Shape, stride: int) -> Shape:
     if shape.height % stride or shape.width % stride:
-        raise section.error(
+        section.misfit(
             f"a stride of {stride} does not divide the {shape} input; use a network size that the"
             " strides divide",
             "stride",
         )
+        return shape
     return Shape(shape.channels, shape.height // stride, shape.width // stride)
 
 
@@ -146,7 +147,7 @@ class Reorg(_Reorg, names=("reorg",)):
     def read(self, section: Section, earlier: Earlier) -> None:
         super().read(section, earlier)
         if self.input.channels % self.stride**2:
-            raise section.error(
+            section.misfit(
                 f"[reorg] needs channels in multiples of {self.stride**2}, not"
                 f" {self.input.channels}; correct the filters before it"
             )
