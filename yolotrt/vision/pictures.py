@@ -16,7 +16,7 @@ from yolotrt.files import PathLike, reading
 from yolotrt.vision.decoding import MAX_PIXELS as MAX_PIXELS
 from yolotrt.vision.decoding import Pixels as Pixels
 from yolotrt.vision.decoding import check_size as check_size
-from yolotrt.vision.decoding import decode, from_image, is_picture, open_header, to_grey
+from yolotrt.vision.decoding import decode, from_image, open_header, to_grey
 from yolotrt.vision.video_picture import VideoPicture
 
 
@@ -49,8 +49,6 @@ _SMALL_FILE = 16 << 20
 _TOO_LONG = f"is over the limit of {MAX_BYTES:,} bytes; scale it down"
 _UINT8 = np.dtype(np.uint8)
 _READ_BINARY = os.O_RDONLY | getattr(os, "O_BINARY", 0)  # Windows opens as text by default
-
-header_reader = is_picture
 
 
 def read_picture(picture: Picture, *, grey: bool = False, name: str = "") -> Pixels:
