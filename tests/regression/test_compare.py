@@ -71,7 +71,7 @@ def test_heads_in_the_usual_layouts_and_any_order(compare, heads, layout):
     np.save("a.npy", layout(heads[1]))
     np.save("b.npy", layout(heads[0]))
     status, table, _ = compare(WIDE, "a.npy", "b.npy")
-    assert (status, table.count(" ok ")) == (0, 3), table
+    assert (status, table.count(" ok ")) == (0, 1), table
 
 
 def test_wrong_heads_alone_say_that_the_fault_may_be_earlier(compare, heads):

@@ -76,7 +76,7 @@ INPUT_FAULTS = [
 
 def dumped(model, picture, folder, **arrays):
     np.savez(folder / "dump.npz", **arrays)
-    return DumpSide([folder / "dump.npz"], read_picture(picture), YoloTrtSide(model))
+    return DumpSide([folder / "dump.npz"], picture, YoloTrtSide(model))
 
 
 def diagnosis(picture, reference, other):

@@ -73,14 +73,14 @@ def test_a_golden_file_survives_saving(saving, tmp_path):
         ('"version": 1', '"version": 2', "version 2.*upgrade yolotrt"),
         ("yolotrt-golden", "coco", "is not a golden file"),
         ("4e2]]}]\n}", "4e2]]", "is not valid JSON"),
-        ("0.75", "NaN", r"pictures\[0\].detections\[1\]\[2\] should be a number"),
-        ("0.75", '"0,75"', "should be a number"),
-        ('[1, "犬"', '[2, "犬"', "from 0 to 1, but is 2"),
-        (", 4e2]", "]", "should be a list of 7"),
-        ('"conf": 0.5,', "", "conf should be .* but is missing"),
-        ('"pictures": [', '"pictures": [], "old": [', "at least one picture"),
+        ("0.75", "NaN", r"pictures\[0\].detections\[1\]\[2\]: expected `float`"),
+        ("0.75", '"0,75"', "expected `float`, got `str`"),
+        ('[1, "犬"', '[2, "犬"', "from 0 to 1, got 2"),
+        (", 4e2]", "]", "`array` of length 7"),
+        ('"conf": 0.5,', "", "missing required field `conf`"),
+        ('"pictures": [', '"pictures": [], "old": [', "pictures: expected `array` of length >= 1"),
         ("pjreddie", "hank", "one of pjreddie"),
-        ("../a.jpg", r"a\u0000", "should be a path"),
+        ("../a.jpg", r"a\u0000", r"pictures\[0\].path: expected a path"),
         (VERSION_1, OUT, "record --import"),
         (VERSION_1, EXT_OUTPUT, "record --import"),
         (VERSION_1, "[" * 100_000, "is not valid JSON"),
@@ -96,7 +96,7 @@ def test_a_bad_golden_file_is_refused_with_its_place(old, new, message, tmp_path
 @pytest.mark.parametrize("text", [OUT, EXT_OUTPUT], ids=["out", "ext_output"])
 def test_darknets_output_survives_saving(text, saving, tmp_path):
     clean = read_output(saved(tmp_path, text), NAMES)
-    assert sum(len(rows) for _, rows in clean.pictures) == OUT.count("class_id")
+    assert sum(len(rows) for *_, rows in clean.entries) == OUT.count("class_id")
     assert read_output(saved(tmp_path, SAVINGS[saving](text)), NAMES) == clean
 
 
@@ -105,7 +105,7 @@ def test_json_that_a_formatter_wrote_is_not_escaped_twice(tmp_path):
     frames[0]["filename"] = 'data\\new "1".png'
     for options in ({"indent": 1}, {"separators": (",", ":")}, {"sort_keys": True}):
         output = read_output(saved(tmp_path, json.dumps(frames, **options)), NAMES)
-        assert output.pictures[0][0] == 'data\\new "1".png'
+        assert output.entries[0].name == 'data\\new "1".png'
 
 
 @pytest.fixture
@@ -143,8 +143,8 @@ def test_classes_that_darknet_hides_are_not_extra(imported):
         (OUT, [], "names the picture wide.png, which is not here"),
         (OUT[:-10], [], "is not valid JSON"),
         (OUT, [WIDE, TALL, "--conf", 0.5], "give Darknet's -thresh as --conf"),
-        (OUT.replace('"class_id":2', '"class_id":79'), [], "class_id should be .* 0 to 2"),
-        (re.sub(' "filename.*\n', "", OUT), [], "filename should be a path"),
+        (OUT.replace('"class_id":2', '"class_id":79'), [], "class_id: expected .* 0 to 2"),
+        (re.sub(' "filename.*\n', "", OUT), [], "has no `filename`"),
         (re.sub(r"\t.*", "", EXT_OUTPUT), [], "file:8: .* with -ext_output"),
         (EXT_OUTPUT[:-30], [], "is not a whole detection"),
         (EXT_OUTPUT.replace("traffic", "neon"), [], "no classes called 'neon light'"),
@@ -182,6 +182,6 @@ def test_readers_give_a_result_or_one_line(tmp_path_factory, text):
     path = saved(tmp_path_factory.getbasetemp(), text, "damaged")
     for reader in (read_golden, lambda path: read_output(path, NAMES)):
         try:
-            assert reader(path).pictures
+            assert reader(path).source
         except YoloTrtError as error:
             assert str(error).startswith(str(path)) and "\n" not in str(error)

@@ -89,12 +89,12 @@ def test_a_one_channel_network(cli, tmp_path):
 def test_a_failed_recording_harms_nothing(arguments, message, cli, tmp_path):
     shutil.copy(WIDE, tmp_path)
     cv2.imwrite("sliver.png", np.zeros((12, 1000), np.uint8))
-    (tmp_path / "g.json").write_text("earlier")
+    shutil.copy(golden("pjreddie"), "g.json")
     options = ["--library", libdarknet("pjreddie"), "--model", cfg("pjreddie"), "--seed", 0]
     status, _, error = cli("record", *arguments, *options)
     assert (status, error.count("\n")) == (1, 1)
     assert message in error
-    assert (tmp_path / "g.json").read_text() == "earlier"
+    assert (tmp_path / "g.json").read_bytes() == golden("pjreddie").read_bytes()
     assert (tmp_path / "wide.png").read_bytes() == WIDE.read_bytes()
 
 

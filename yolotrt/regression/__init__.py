@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from yolotrt.regression.verification import Verification, assert_matches, verify
+    from yolotrt.regression.verdict import Verification
+    from yolotrt.regression.verification import assert_matches, verify
 
 __all__ = ["Verification", "assert_matches", "verify"]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
@@ -41,9 +42,10 @@ class Difference:
     def __str__(self) -> str:
         if self.expected and self.found:
             score, pixels = _distances(self.expected, 0, self.found, np.array([0]))
+            in_score = "" if np.isnan(score[0]) else f"{score[0]:.2g} and "
             return (
-                f"drifted: {_row(self.expected)} became {self.found.confidence[0]:.4f} at"
-                f" {_box(self.found)}, off by {score[0]:.2g} and {pixels[0]:.2f} px"
+                f"drifted: {_row(self.expected)} became {_values(self.found)}, off by"
+                f" {in_score}{pixels[0]:.2f} px"
             )
         row = self.expected or self.found
         assert row is not None
@@ -56,8 +58,8 @@ class Difference:
 class Match:
     matched: int = 0
     differences: list[Difference] = field(default_factory=list)
-    score_error: float = 0.0
-    """The largest over all pairs, drifted ones included. So is `pixel_error`."""
+    score_error: float = math.nan
+    """The largest over all pairs, drifted ones included, or NaN if no scores were compared."""
     pixel_error: float = 0.0
 
     def count(self, kind: Kind) -> int:
@@ -72,7 +74,8 @@ class Match:
         counts = [f"{self.count(kind):,} {kind}" for kind in KINDS if self.count(kind)]
         text = ", ".join([f"{self.matched:,} matched", *counts])
         if self.matched or self.count("drifted"):
-            text += f"; largest error {self.score_error:.1e} in score, {self.pixel_error:.3f} px"
+            in_score = "" if math.isnan(self.score_error) else f"{self.score_error:.1e} in score, "
+            text += f"; largest error {in_score}{self.pixel_error:.3f} px"
         return text
 
 
@@ -82,11 +85,14 @@ def match(
     tolerance: Tolerance,
     selection: Selection,
     candidates: Callable[[], Detections] | None = None,
+    *,
+    scores_optional: bool = False,
 ) -> Match:
     """Compare `found` with `expected`.
 
     `candidates` gives the found side's boxes before NMS, down to a little under the threshold.
-    With them, an absent row is excused only if it is among them.
+    With them, an absent row is excused only if it is among them. With `scores_optional`, a found
+    row whose score is NaN is judged by its class and box alone.
     """
     sides = expected, found
     left = np.ones(len(expected), bool), np.ones(len(found), bool)
@@ -95,10 +101,10 @@ def match(
     def pair(row: int, other: int) -> None:
         left[0][row] = left[1][other] = False
         score, pixels = _distances(expected, row, found, np.array([other]))
-        result.score_error = max(result.score_error, float(score[0]))
+        result.score_error = float(np.fmax(result.score_error, score[0]))
         result.pixel_error = max(result.pixel_error, float(pixels[0]))
 
-    nearest = _Nearest(found, tolerance)
+    nearest = _Nearest(found, tolerance, scores_optional)
     for row in range(len(expected)):
         if (other := nearest(expected, row, left[1])) is not None:
             pair(row, other)
@@ -115,9 +121,9 @@ def match(
 
     for row in np.flatnonzero(left[0]).tolist():
         others = np.flatnonzero(left[1] & (found.class_id == expected.class_id[row]))
-        overlaps = box_iou(expected.xyxy[row, None], found.xyxy[others])[0]
-        if overlaps.max(initial=0) >= _SAME_OBJECT_IOU:
-            pair(row, other := int(others[overlaps.argmax()]))
+        ious = box_iou(expected.xyxy[row, None], found.xyxy[others])[0]
+        if ious.max(initial=0) >= _SAME_OBJECT_IOU:
+            pair(row, other := int(others[ious.argmax()]))
             result.differences.append(Difference("drifted", expected[row], found[other]))
         else:
             result.differences.append(Difference("missing", expected[row], None))
@@ -131,10 +137,11 @@ def match(
 class _Nearest:
     """Finds the closest row within tolerance, looking only at those of about the right score."""
 
-    def __init__(self, among: Detections, tolerance: Tolerance) -> None:
+    def __init__(self, among: Detections, tolerance: Tolerance, unscored_too: bool = False) -> None:
         self.among, self.tolerance = among, tolerance
         self.order = np.argsort(among.confidence)
         self.scores = among.confidence[self.order].astype(np.float64)
+        self.unscored = np.flatnonzero(np.isnan(among.confidence) & unscored_too)
 
     def __call__(
         self, side: Detections, row: int, free: NDArray[np.bool_] | None = None
@@ -142,6 +149,7 @@ class _Nearest:
         score = float(side.confidence[row])
         start = self.scores.searchsorted(score - self.tolerance.score, "left")
         others = self.order[start : self.scores.searchsorted(score + self.tolerance.score, "right")]
+        others = np.concatenate([others, self.unscored])
         others = others[self.among.class_id[others] == side.class_id[row]]
         others = others if free is None else others[free[others]]
         _, pixels = _distances(side, row, self.among, others)
@@ -170,14 +178,15 @@ def _straddlers(
             continue
         if selection.iou >= 1:
             continue
-        # The other side's rows that could have suppressed this one there.
+        # The other side's rows that could have suppressed this one there, unscored ones included.
         rivals = np.flatnonzero(
             (other.class_id == own.class_id[row])
-            & (other.confidence >= score - 2 * tolerance.score)
+            & ~(other.confidence < score - 2 * tolerance.score)
         )
         margin = _overlap_margin(box, tolerance.pixels)
-        rivals = rivals[_suppress(other, rivals, box, selection.iou - margin, selection.nms_beta)]
-        clearly = _suppress(other, rivals, box, selection.iou + margin, selection.nms_beta)
+        measures = overlaps(other[rivals], own[row], selection.nms_beta)[:, 0]
+        near = measures > selection.iou - margin
+        rivals, clearly = rivals[near], measures[near] > selection.iou + margin
         for rival, clear in zip(rivals.tolist(), clearly.tolist(), strict=True):
             tied = other.confidence[rival] <= score + 2 * tolerance.score
             if not clear:
@@ -201,19 +210,16 @@ def _overlap_margin(box: NDArray[np.float32], pixels: float) -> float:
     return float(min(2 * pixels * (1 / width + 1 / height), 0.1))
 
 
-def _suppress(
-    side: Detections,
-    rows: NDArray[np.intp],
-    box: NDArray[np.float32],
-    iou: float,
-    beta: float | None,
-) -> NDArray[np.bool_]:
-    """Whether NMS would let each of these rows suppress the box, by NMS's own measure."""
-    stacked = np.vstack([side.xyxy[rows], box])
-    corners = (stacked / np.array([side.width, side.height] * 2, np.float32)).T
-    with np.errstate(all="ignore"):
-        boxes = np.vstack([corners, (corners[2:] - corners[:2]).prod(axis=0)])
-        return overlap(boxes[:, :-1], boxes[:, -1:], beta) > iou
+def nms_columns(found: Detections) -> NDArray[np.float32]:
+    """The boxes in the form that `vision.nms` takes."""
+    corners = (found.xyxy / np.array([found.width, found.height] * 2, np.float32)).T
+    return np.vstack([corners, (corners[2:] - corners[:2]).prod(axis=0)])
+
+
+@np.errstate(all="ignore")
+def overlaps(first: Detections, second: Detections, beta: float | None) -> NDArray[np.float32]:
+    """NMS's own measure for each row of `first` against each of `second`."""
+    return overlap(nms_columns(first)[:, :, None], nms_columns(second)[:, None], beta)
 
 
 def _distances(
@@ -223,9 +229,15 @@ def _distances(
     return scores, np.abs(other.xyxy[rows].astype(np.float64) - side.xyxy[row]).max(axis=1)
 
 
+def class_label(names: tuple[str, ...], number: int) -> str:
+    """A class's name. Somebody else's pipeline may give a number that has none."""
+    return printable(names[number]) if 0 <= number < len(names) else f"class {number}"
+
+
 def _row(row: Detections) -> str:
-    return f"{printable(row.names[row.class_id[0]])} {row.confidence[0]:.4f} at {_box(row)}"
+    return f"{class_label(row.names, row.class_id[0])} {_values(row)}"
 
 
-def _box(row: Detections) -> str:
-    return "({:.1f}, {:.1f}, {:.1f}, {:.1f})".format(*row.xyxy[0])
+def _values(row: Detections) -> str:
+    score = "no score" if np.isnan(row.confidence[0]) else f"{row.confidence[0]:.4f}"
+    return "{} at ({:.1f}, {:.1f}, {:.1f}, {:.1f})".format(score, *row.xyxy[0])

@@ -1,7 +1,8 @@
-"""A side made of arrays that the user saved from a pipeline of their own."""
+"""A side made of arrays and results that the user saved from a pipeline of their own."""
 
 from __future__ import annotations
 
+import logging
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -16,34 +17,52 @@ from yolotrt import files
 from yolotrt.darknet.layers import Head, Layer
 from yolotrt.errors import YoloTrtError
 from yolotrt.regression.comparison.input_causes import is_letterboxed
-from yolotrt.regression.comparison.sides import Outcome, Side, Tensor, YoloTrtSide
-from yolotrt.vision.pictures import Pixels
+from yolotrt.regression.comparison.sides import Outcome, Saved, Side, Tensor, YoloTrtSide
+from yolotrt.regression.deployments.base import Result
+from yolotrt.regression.deployments.label_folder import text_files
+from yolotrt.regression.deployments.saved import as_result, pair_by_name, read_results
+from yolotrt.regression.golden import detections_from
+from yolotrt.text import counted
+from yolotrt.vision.pictures import Pixels, read_picture
 
 SUFFIXES = (".npy", ".npz")
 
 _LAYER_NAME = re.compile(r"(?:layer[_-]?)?(\d{1,6})(?:_.*)?")
 
+log = logging.getLogger("yolotrt")
+
 
 class DumpSide(Side):
-    """Decoded pixels, a network input, heads or numbered layers. `rest` computes what follows."""
+    """Decoded pixels, a network input, heads, numbered layers or final detections.
 
-    def __init__(self, paths: Sequence[Path], picture: Pixels, rest: YoloTrtSide) -> None:
+    `rest` computes what follows, to show what a difference does to the detections. `results` is a
+    file or folder with the final detections for `picture`, in a format that `verify` reads.
+    """
+
+    def __init__(
+        self, paths: Sequence[Path], picture: Path, rest: YoloTrtSide, results: Path | None = None
+    ) -> None:
         self.model, self.rest = rest.model, rest
-        self.label = ", ".join(path.name for path in paths)
+        self.label = ", ".join(path.name for path in (*paths, results) if path)
         self.pixels: Pixels | None = None
         self.input: Tensor | None = None
         self.outputs: dict[int, Tensor] = {}
+        pixels = read_picture(picture, grey=self.model.spec.channels == 1)
         self.files = tuple(file for path in paths for file in _files(path))
-        for where, name, array in (entry for file in self.files for entry in _load(file)):
-            self._place(where, name, array, picture)
-        if self.pixels is None and self.input is None and not self.outputs:
+        arrays = [entry for file in self.files for entry in _load(file)]
+        if paths and not arrays:
             raise YoloTrtError(f"{paths[0]}: holds no arrays; save them with numpy.save")
+        if results:
+            self.saved = _read_saved(results, picture, pixels, self.model.spec.names)
+            self.files += tuple(text_files(results))
+        for where, name, array in arrays:
+            self._place(where, name, array, pixels)
         self.precision = None if self.outputs else rest.precision
         for head in self.model.network.heads:  # a head's entry is its input
             if head.index - 1 in self.outputs:
                 self.outputs.setdefault(head.index, self.outputs[head.index - 1])
-        if not self.outputs:
-            self.label += ", continued by yolotrt"
+        stages = {"input": self.input is not None, "layers": self.outputs, "NMS": self.saved}
+        self.gives = {stage for stage, given in stages.items() if given}
 
     def decode(self, path: Path) -> Pixels | None:
         return self.pixels
@@ -51,7 +70,7 @@ class DumpSide(Side):
     def run(self, pixels: Pixels, conf: float, iou: float) -> Outcome:
         layers, spec = self.outputs, self.model.spec
         if self.input is None and not layers:
-            return self.rest.run(pixels, conf, iou)
+            return Outcome(None, {}, None, None)
         if self.input is not None and np.isfinite(self.input).all():
             layers = layers or self.rest.layers(self.input)
             # The user's pipeline would undo its own way of fitting the picture, not Darknet's.
@@ -65,6 +84,8 @@ class DumpSide(Side):
         number = _LAYER_NAME.fullmatch(name)
         named = network.layers[int(number[1]) : int(number[1]) + 1] if number else ()
         free_heads = [head for head in network.heads if head.index not in self.outputs]
+        if named and named[0].index in self.outputs:
+            raise YoloTrtError(f"{where}: is a second array for layer {named[0].index}; give one")
         for layer in (*named, *free_heads):
             if (output := _as_output(array, layer)) is not None:
                 self.outputs[layer.index] = output
@@ -76,19 +97,49 @@ class DumpSide(Side):
         elif self.input is None and _plain(array.shape) in map(_plain, shapes):
             # An engine takes the memory as it lies, whatever shape NumPy gave it.
             self.input = array.astype(np.float32).reshape(network.input)
+        elif self.saved is None and _are_detections(array):
+            rows = [(int(row[5]), row[4], row[:4]) for row in array.reshape(-1, 6).tolist()]
+            found = detections_from(rows, self.model.spec.names, *picture.shape[1::-1])
+            self.saved = Saved(Result(found))
         else:
             heads = ", ".join(str(tuple(head.shape)) for head in network.heads)
             raise YoloTrtError(
                 f"{where}: has shape {array.shape}, where one picture's input is"
-                f" {tuple(network.input)} and its heads are {heads}, once each; check --model and"
+                f" {tuple(network.input)}, its heads are {heads}, and final detections are"
+                " rows of left, top, right, bottom, score and class, once each; check --model and"
                 " --size, and name any other layer's file by its number"
             )
+
+
+def _are_detections(array: NDArray[Any]) -> bool:
+    if array.shape[-1:] != (6,) or array.shape[:-2] not in ((), (1,)):
+        return False
+    classes = array[..., 5].astype(np.float64)
+    return bool(((classes == classes.round()) & (np.abs(classes) < 2**31)).all())
+
+
+def _read_saved(path: Path, picture: Path, pixels: Pixels, names: tuple[str, ...]) -> Saved:
+    """The results under the picture's name, or the only ones that there are."""
+    output, whole = read_results(path, names), picture.absolute()
+    entries = pair_by_name(output, [whole], path).get(whole, output.entries)
+    if len(entries) > 1:
+        raise YoloTrtError(
+            f"{path}: has {len(entries):,} results that may be for {picture.name}; give those of"
+            " this picture alone"
+        )
+    rows = entries[0].rows if entries else []
+    return Saved(as_result(output, rows, names, *pixels.shape[1::-1]), output)
 
 
 def _files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    return [file for file in sorted(path.iterdir()) if file.suffix.lower() in SUFFIXES]
+    listed = sorted(path.iterdir())
+    arrays = [file for file in listed if file.suffix.lower() in SUFFIXES]
+    if arrays and (others := [file.name for file in listed if file not in arrays]):
+        count = counted(len(others), "file")
+        log.warning("%s: passing over %s not from NumPy, such as %s", path, count, others[0])
+    return arrays
 
 
 def _load(path: Path) -> Iterator[tuple[str, str, NDArray[Any]]]:

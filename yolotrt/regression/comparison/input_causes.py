@@ -3,25 +3,23 @@ simplest set of them that reproduces the other side."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import ExifTags, Image
 
 from yolotrt import files
 from yolotrt.darknet.spec import Spec
-from yolotrt.regression.comparison.causes import Cause
+from yolotrt.regression.causes import Cause
+from yolotrt.regression.comparison.resizes import NOT_TRIED, darknet_resize, opencv, other_resizes
 from yolotrt.regression.comparison.sides import Tensor
+from yolotrt.vision.decoding import open_header
 from yolotrt.vision.letterbox import FILL, Placement, network_input, placement
-from yolotrt.vision.pictures import Pixels
-
-Resize = Callable[[Pixels, tuple[int, int]], NDArray[Any]]
+from yolotrt.vision.pictures import Pixels, read_picture
 
 BGR = Cause("bgr", "red and blue are swapped: Darknet takes RGB, and OpenCV gives BGR")
 HWC = Cause("hwc", "the layout is HWC, with the channels interleaved: Darknet takes CHW planes")
@@ -32,6 +30,16 @@ _EXACT = 1e-4
 _UNEXPLAINED = 0.35
 """The share of the other side's contrast that may be left over, for a fit to count."""
 _SAMPLES = 96
+_UNDOING = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_90,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_270,
+}
+"""For each EXIF orientation, the turn from the upright picture to the stored one."""
 
 
 def explain_pixels(path: Path, reference: Pixels, other: Pixels) -> list[Cause]:
@@ -52,16 +60,21 @@ def explain_pixels(path: Path, reference: Pixels, other: Pixels) -> list[Cause]:
 
 def _decodings(path: Path, like: Pixels) -> tuple[Pixels, Pixels | None]:
     """The picture with its EXIF rotation, and without it if it has one."""
+    upright = read_picture(path, grey=like.ndim == 2)
     with files.reading(path) as file:
-        data = np.frombuffer(file.read(), np.uint8)
-    mode = cv2.IMREAD_COLOR if like.ndim == 3 else cv2.IMREAD_GRAYSCALE
-    upright: Any = cv2.imdecode(data, mode)
-    stored: Any = cv2.imdecode(data, mode | cv2.IMREAD_IGNORE_ORIENTATION)
-    return upright, None if np.array_equal(upright, stored) else stored
+        try:
+            turn = _UNDOING[open_header(file, path).getexif()[ExifTags.Base.Orientation]]
+        except Exception:  # most files have no orientation, and broken EXIF fails in many ways
+            return upright, None
+    return upright, np.asarray(Image.fromarray(upright).transpose(turn))
+
+
+def level_gaps(first: Pixels, second: Pixels) -> Pixels:
+    return np.maximum(first, second) - np.minimum(first, second)
 
 
 def _gap(first: Pixels, second: Pixels) -> float:
-    return float(cv2.absdiff(first, np.ascontiguousarray(second)).mean())
+    return float(level_gaps(first, second).mean())
 
 
 def _is_like(first: Pixels, second: Pixels) -> bool:
@@ -96,7 +109,6 @@ def explain_input(
     right = network_input(pixels, spec)
     if np.abs(other - right).max() < np.abs(reference - right).max():
         other = reference
-    darknet = partial(_darknet_resize, spec)
     guesses = [
         fit
         for turned, source in _sources(path, pixels)
@@ -108,19 +120,20 @@ def explain_input(
         _fit((*fit.causes, cause), fit.pixels, fit.place, fit.planes, resized)
         for fit in guesses
         if fit.residual > _EXACT
-        for cause, resize in _interpolations(darknet)
+        for cause, resize in other_resizes(spec)
         for resized in [resize(fit.pixels, (fit.place.width, fit.place.height))]
     ]
     best = min(guesses, key=lambda fit: fit.cost)
+    not_tried = [NOT_TRIED] if best.residual > _EXACT and not opencv() else []
     if best.residual > _UNEXPLAINED:
-        return [UNKNOWN]
+        return [UNKNOWN, *not_tried]
     causes = [*best.causes, *_range(best), *_fill(best)]
     if best.residual > 10 * _EXACT:
         text = "the picture may have been decoded otherwise, saved again, or resized twice"
         causes.append(Cause("remainder", f"{best.residual:.1%} of its contrast is left: {text}"))
     elif not causes:
         causes = _last_row(best, np.abs(other - right))
-    return causes or [UNKNOWN]
+    return (causes or [UNKNOWN]) + not_tried
 
 
 def is_letterboxed(pixels: Pixels, spec: Spec, tensor: Tensor) -> bool:
@@ -134,7 +147,7 @@ def _guesses(
     causes: tuple[Cause, ...], pixels: Pixels, spec: Spec, tensor: Tensor
 ) -> Iterator[_Fit]:
     for placed, place in _placements(spec, pixels):
-        resized = _darknet_resize(spec, pixels, (place.width, place.height))
+        resized = darknet_resize(spec, pixels, (place.width, place.height))
         for laid, planes in _layouts(tensor):
             yield _fit((*causes, *placed, *laid), pixels, place, planes, resized)
 
@@ -177,33 +190,6 @@ def _layouts(tensor: Tensor) -> Iterator[tuple[tuple[Cause, ...], Tensor]]:
     if channels == 3:
         planes = tensor.reshape(height, width, channels).transpose(2, 0, 1)
         yield from (((BGR,), tensor[::-1]), ((HWC,), planes), ((HWC, BGR), planes[::-1]))
-
-
-def _darknet_resize(spec: Spec, pixels: Pixels, size: tuple[int, int]) -> NDArray[Any]:
-    stretched = replace(spec, letterbox=False, width=size[0], height=size[1])
-    return network_input(pixels, stretched)[::-1].transpose(1, 2, 0) * 255
-
-
-def _interpolations(darknet: Resize) -> Iterator[tuple[Cause, Resize]]:
-    def cause(name: str) -> Cause:
-        text = f"it is resized with {name}: Darknet's is bilinear with aligned corners, in float32"
-        return Cause("interpolation", text)
-
-    def opencv(flag: int, kind: type, pixels: Pixels, size: tuple[int, int]) -> NDArray[Any]:
-        return cv2.resize(pixels.astype(kind, copy=False), size, interpolation=flag)
-
-    def pillow(flag: Image.Resampling, pixels: Pixels, size: tuple[int, int]) -> NDArray[Any]:
-        return np.asarray(Image.fromarray(np.ascontiguousarray(pixels)).resize(size, flag))
-
-    for name in ("LINEAR", "NEAREST", "CUBIC", "AREA", "LANCZOS4"):
-        flag = getattr(cv2, f"INTER_{name}")
-        yield cause(f"cv2.INTER_{name}"), partial(opencv, flag, np.uint8)
-    yield cause("half-pixel bilinear, in floats"), partial(opencv, cv2.INTER_LINEAR, np.float32)
-    for name in ("BILINEAR", "NEAREST", "BICUBIC", "LANCZOS"):
-        yield cause(f"Pillow's {name}"), partial(pillow, Image.Resampling[name])
-    eight_bits = Cause("8-bit", "it is cut to 8 bits after the resize: Darknet keeps float32")
-    yield eight_bits, lambda pixels, size: np.rint(darknet(pixels, size))
-    yield eight_bits, lambda pixels, size: np.floor(darknet(pixels, size))
 
 
 def _fit(

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from yolotrt.darknet.layers import Head, Layer
 from yolotrt.darknet.model import Model
 from yolotrt.export.graph import Formats, build_graph
-from yolotrt.regression.comparison.causes import Cause
+from yolotrt.regression import avx_maxpool
+from yolotrt.regression.causes import Cause
 from yolotrt.regression.comparison.sides import Side, Tensor
 from yolotrt.runtimes.cpu import Session
 
@@ -43,6 +44,9 @@ def explain_layer(
         return [Cause("nan", "it holds NaN or infinity: values above 65,504 overflow FP16")]
     if causes := list(_changed_weights(layer, sides)):
         return causes
+    for side, output in zip(sides, outputs, strict=True):
+        if source is not None and avx_maxpool.shows_bug(side.model, layer, source, output):
+            return [avx_maxpool.cause(side.label, [layer])]
     error = relative_error(reference, other)
     if cause := _reduced_precision(sides, outputs, error):
         return [cause]

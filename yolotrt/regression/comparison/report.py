@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import base64
 import html
+import io
 import math
 from collections.abc import Iterator
 from pathlib import Path
 from string import Template
-from typing import Any
 
-import cv2
 import numpy as np
-from numpy.typing import NDArray
+from PIL import Image, ImageOps
 
 from yolotrt import files
 from yolotrt.detections import Detections
+from yolotrt.media.picture_writer import picture_kind, save_picture
+from yolotrt.overwrite import Kind
 from yolotrt.regression.comparison.sides import Tensor
 from yolotrt.regression.comparison.stages import Comparison, LayerError
+from yolotrt.regression.matching import class_label
 from yolotrt.text import counted, printable
 from yolotrt.vision.drawing import colour
 from yolotrt.vision.pictures import Pixels
@@ -26,14 +28,24 @@ _LONGEST_SIDE = 1200
 _MOST_BOXES = 100
 _WIDTH, _HEIGHT, _MARGIN = 1000, 300, 48
 _LOWEST_POWER = -8
+_DUMP_SUBJECT = "a network input"
+# A .npy file has no metadata, so ours is marked by spaces in its header, which readers pass over.
+_NUMPYS_HEADER_END, _OUR_HEADER_END = b", }       ", b",        }"
+
+REPORT = Kind.starting_with("a report of `compare`", rb"<!doctype html>.*?<title>yolotrt compare: ")
+DUMP_ARRAY = Kind.starting_with(
+    "a network input saved by yolotrt", rb"\x93NUMPY.{4}[^\n]*" + _OUR_HEADER_END
+)
+DUMP_PICTURE = picture_kind(_DUMP_SUBJECT)
 
 
 def write_dump(tensor: Tensor, array: Path, picture: Path) -> None:
     """Save a network input exactly, as a batch of one, and as a PNG in its true colours."""
+    saved = io.BytesIO()
+    np.save(saved, tensor[None])
     with files.writing(array) as file:
-        np.save(file, tensor[None])
-    with files.writing(picture) as file:
-        file.write(cv2.imencode(".png", _viewable(tensor))[1].tobytes())
+        file.write(saved.getvalue().replace(_NUMPYS_HEADER_END, _OUR_HEADER_END, 1))
+    save_picture(picture, _viewable(tensor), _DUMP_SUBJECT)
 
 
 def write_report(comparison: Comparison, path: files.PathLike) -> None:
@@ -64,40 +76,44 @@ def _text(text: str) -> str:
 
 
 def _viewable(tensor: Tensor) -> Pixels:
-    """RGB planes from 0 to 1 as the BGR bytes that OpenCV writes."""
+    """RGB planes, or a grey one, from 0 to 1 as BGR bytes."""
     pixels: Pixels = np.rint(np.nan_to_num(tensor).clip(0, 1) * 255).astype(np.uint8)
-    return np.ascontiguousarray(pixels[::-1].transpose(1, 2, 0))
+    return np.dstack(list(pixels[::-1]) * (3 // len(pixels)))
 
 
-def _address(pixels: NDArray[Any], kind: str) -> str:
-    if (scale := _LONGEST_SIDE / max(pixels.shape[:2])) < 1:
-        size = [max(round(side * scale), 1) for side in pixels.shape[1::-1]]
-        pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
-    data = base64.b64encode(cv2.imencode(f".{kind}", pixels)[1].tobytes())
-    return f"data:image/{kind};base64,{data.decode()}"
+def _as_image(pixels: Pixels) -> Image.Image:
+    return Image.fromarray(pixels if pixels.ndim == 2 else pixels[:, :, ::-1])
+
+
+def _address(image: Image.Image, kind: str) -> str:
+    image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+    image.save(file := io.BytesIO(), kind, quality=90)
+    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
 def _figure(content: str, caption: str) -> str:
     return f"<figure>{content}<figcaption>{_text(caption)}</figcaption></figure>"
 
 
-def _image(pixels: NDArray[Any], caption: str) -> str:
-    return _figure(f'<img src="{_address(pixels, "png")}" alt="{_text(caption)}">', caption)
+def _image(image: Image.Image, caption: str) -> str:
+    return _figure(f'<img src="{_address(image, "png")}" alt="{_text(caption)}">', caption)
 
 
 def _detections(comparison: Comparison) -> Iterator[str]:
     height, width = comparison.pixels.shape[:2]
-    address = _address(comparison.pixels, "jpeg")
-    for label, outcome in zip(comparison.labels, comparison.outcomes, strict=True):
-        found = outcome.detections
+    address = _address(_as_image(comparison.pixels), "jpeg")
+    for side, outcome in zip(comparison.sides, comparison.outcomes, strict=True):
+        found = side.saved.result.found if side.saved else outcome.detections
         caption = "no heads to decode" if found is None else counted(len(found), "detection")
+        if found is not None and "NMS" not in side.gives:
+            caption += " with yolotrt computing the rest"
         if found and len(found) > _MOST_BOXES:
             caption += f", the best {_MOST_BOXES} drawn"
         yield _figure(
             f'<svg class="boxes" viewBox="0 0 {width} {height}" role="img">'
             f'<image href="{address}" width="100%" height="100%" preserveAspectRatio="none"/>'
             f"{''.join(_boxes(found[:_MOST_BOXES])) if found else ''}</svg>",
-            f"{label}: {caption}",
+            f"{side.label}: {caption}",
         )
 
 
@@ -105,10 +121,10 @@ def _boxes(found: Detections) -> Iterator[str]:
     size = max(found.width, found.height) / 34
     labels: list[tuple[float, float, float]] = []
     texts = []
-    for row in found.clip().to_dicts():
-        left, top, right, bottom = row["xyxy"]
-        paint = "#{:02x}{:02x}{:02x}".format(*colour(row["class_id"])[::-1])
-        label = f"{row['class_name']} {row['confidence']:.1%}"
+    columns = found.class_id.tolist(), found.confidence.tolist(), found.clip().xyxy.tolist()
+    for number, score, (left, top, right, bottom) in zip(*columns, strict=True):
+        paint = "#{:02x}{:02x}{:02x}".format(*colour(abs(number))[::-1])
+        label = class_label(found.names, number) + ("" if math.isnan(score) else f" {score:.1%}")
         length = len(label) * size * 0.6
         x, y = max(min(left + size / 5, found.width - length), 0), top + size
         for _ in range(4):  # a box that passes for two classes has two labels in one place
@@ -129,7 +145,7 @@ def _inputs(comparison: Comparison) -> Iterator[str]:
     ours, theirs = (outcome.input for outcome in comparison.outcomes)
     for label, tensor in zip(comparison.labels, (ours, theirs), strict=True):
         if tensor is not None:
-            yield _image(_viewable(tensor), label)
+            yield _image(_as_image(_viewable(tensor)), label)
     if ours is None or theirs is None:
         yield '<p class="quiet">A side gave no input, so there is no difference to show.</p>'
         return
@@ -137,9 +153,8 @@ def _inputs(comparison: Comparison) -> Iterator[str]:
     largest = float(gaps.max())
     heat = np.rint(np.sqrt(gaps / (largest or 1)) * 255).astype(np.uint8)
     caption = f"Difference, from black at 0 to yellow at {largest:.2g}"
-    yield _image(
-        cv2.applyColorMap(heat, cv2.COLORMAP_INFERNO), caption if largest else "No difference"
-    )
+    coloured = ImageOps.colorize(Image.fromarray(heat), "black", "yellow", "crimson")
+    yield _image(coloured, caption if largest else "No difference")
 
 
 def _plot(errors: list[LayerError]) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from yolotrt.darknet.spec import Spec
 from yolotrt.detections import Detections
 from yolotrt.loading import choose_precision
 from yolotrt.regression.darknet import Darknet
+from yolotrt.regression.deployments.base import Result
+from yolotrt.regression.imported import Output
 from yolotrt.regression.recording import load_into
 from yolotrt.runtimes import choose_runtime, trace
 from yolotrt.vision.pictures import Pixels, read_picture
@@ -32,6 +35,15 @@ class Outcome:
     candidates: Detections | None
     """The boxes above the threshold, before NMS."""
     detections: Detections | None
+    """yolotrt's or Darknet's. Those that a user saved are `Side.saved`."""
+
+
+@dataclass(frozen=True)
+class Saved:
+    """A user's own final detections, and their format if they came from a file of results."""
+
+    result: Result
+    output: Output | None = None
 
 
 class Side(ABC):
@@ -41,6 +53,9 @@ class Side(ABC):
     """None where it is not known."""
     files: tuple[Path, ...] = ()
     """What it has read, apart from the model and the picture."""
+    saved: Saved | None = None
+    gives: Set[str] = frozenset({"input", "layers", "boxes", "NMS"})
+    """The stages that are its own. yolotrt may compute others for it, which prove nothing."""
 
     def decode(self, path: Path) -> Pixels | None:
         """The picture as this side reads it, if that is known."""
@@ -60,7 +75,7 @@ class YoloTrtSide(Side):
         calibration: Any = None,
         budget: float | None = None,
     ) -> None:
-        runtime = choose_runtime(runtime, device).name
+        runtime = choose_runtime(runtime, device, model, precision or "fp32").name
         chosen = choose_precision(model, precision, calibration, runtime, device, budget)
         self.model, self.precision = model, chosen.name
         self.label = f"yolotrt on {runtime}, {chosen.name}"

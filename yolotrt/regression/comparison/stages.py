@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from yolotrt.darknet.spec import Spec
-from yolotrt.detections import Detections
 from yolotrt.errors import YoloTrtError
-from yolotrt.regression.comparison.causes import Cause
-from yolotrt.regression.comparison.input_causes import explain_input, explain_pixels
+from yolotrt.regression.causes import Cause
+from yolotrt.regression.comparison.box_stages import box_stages
+from yolotrt.regression.comparison.dumps import DumpSide
+from yolotrt.regression.comparison.input_causes import explain_input, explain_pixels, level_gaps
 from yolotrt.regression.comparison.layer_causes import FP16_ERROR, explain_layer, relative_error
 from yolotrt.regression.comparison.sides import Outcome, Side
+from yolotrt.regression.comparison.stage import Stage, not_given
 from yolotrt.regression.golden import Tolerance
 from yolotrt.regression.matching import Selection, match
 from yolotrt.regression.recording import thresholds
@@ -26,22 +27,6 @@ INPUT_ROUNDING = 1e-4
 LAYER_ROUNDING = 2e-5
 LAYER_GROWTH = 8
 """How many times the largest error so far one layer may reach by rounding alone."""
-
-
-@dataclass(frozen=True)
-class Stage:
-    name: str
-    measure: str
-    differs: bool | None
-    """By more than rounding explains. None where a side does not have this stage."""
-    causes: list[Cause] = field(default_factory=list)
-    """Given where the difference arises here, and does not just follow from an earlier one."""
-
-    @property
-    def verdict(self) -> str:
-        if self.differs is None:
-            return "-"
-        return "DEPARTS" if self.causes else "follows" if self.differs else "ok"
 
 
 @dataclass(frozen=True)
@@ -57,10 +42,14 @@ class Comparison:
     path: Path
     pixels: Pixels
     spec: Spec
-    labels: tuple[str, str]
+    sides: tuple[Side, Side]
     outcomes: tuple[Outcome, Outcome]
     stages: list[Stage]
     layers: list[LayerError]
+
+    @property
+    def labels(self) -> tuple[str, str]:
+        return self.sides[0].label, self.sides[1].label
 
     @property
     def departure(self) -> Stage | None:
@@ -69,19 +58,26 @@ class Comparison:
 
     def conclusion(self) -> Iterator[str]:
         departures = [stage for stage in self.stages if stage.causes]
+        unchecked = [stage.name for stage in self.stages if stage.differs is None]
         if not departures:
-            yield "No stage departs by more than rounding explains."
+            which = "that both sides give " if unchecked else ""
+            yield f"No stage {which}departs by more than rounding explains."
         for stage in departures:
             yield f"{'First' if stage is departures[0] else 'Further'} departure: {stage.name}"
             yield from (f"  - {cause.text}" for cause in stage.causes)
         if self.stages[0].causes:
             yield "The later stages were compared on the same pixels, the reference's."
+        if unchecked:
+            hint = " Give your final boxes with --detections." if "NMS" in unchecked else ""
+            yield f"Not checked: {', '.join(unchecked)}.{hint}"
 
     def __str__(self) -> str:
         rows = [("stage", "verdict", "difference")]
         rows += [(stage.name, stage.verdict, stage.measure) for stage in self.stages]
         width = max(len(row[0]) for row in rows)
-        table = [f"{name:{width}}  {verdict:7}  {measure}" for name, verdict, measure in rows]
+        table = [
+            f"{name:{width}}  {verdict:9}  {measure}".rstrip() for name, verdict, measure in rows
+        ]
         heading = f"reference: {self.labels[0]}", f"other:     {self.labels[1]}"
         return "\n".join(map(printable, [*heading, "", *table, "", *self.conclusion()]))
 
@@ -103,50 +99,48 @@ def compare(
     outcomes = reference.run(pixels, conf, iou), other.run(pixels, conf, iou)
     selection = Selection(conf, iou, model.spec.nms_beta)
 
-    first = _pixels(picture, decoded, other, outcomes[1], selection)
+    first = _pixels(picture, decoded, other, selection)
     stages = [_input(picture, pixels, model.spec, outcomes)]
-    layers = _layer_errors(reference, outcomes)
+    layers = _layer_errors(reference, outcomes) if all("layers" in s.gives for s in sides) else []
     stages += _layers(layers, sides, outcomes, follows=bool(stages[0].differs))
-    before, after = ([o.candidates for o in outcomes], [o.detections for o in outcomes])
-    stages.append(_boxes("boxes", before, Selection(conf, 1.0), _decoding(sides), stages))
-    stages.append(_boxes("NMS", after, selection, _suppression(sides), stages, before[1]))
-    labels = reference.label, other.label
-    return Comparison(picture, pixels, model.spec, labels, outcomes, [first, *stages], layers)
-
-
-def _absent(name: str) -> Stage:
-    return Stage(name, "not given by both sides", None)
+    stages += box_stages(sides, outcomes, selection, stages)
+    if all(stage.differs is None for stage in (first, *stages)):
+        raise YoloTrtError(
+            f"{reference.label} and {other.label} have no stage in common; give the same arrays"
+            " for both, or compare each with yolotrt"
+        )
+    return Comparison(picture, pixels, model.spec, sides, outcomes, [first, *stages], layers)
 
 
 def _pixels(
     path: Path,
     decoded: tuple[Pixels | None, Pixels | None],
     other: Side,
-    outcome: Outcome,
     selection: Selection,
 ) -> Stage:
     name, (ours, theirs) = "decoded pixels", decoded
     if ours is None or theirs is None:
-        return _absent(name)
+        return not_given(name)
     if np.array_equal(ours, theirs):
         return Stage(name, "identical", False)
     causes = explain_pixels(path, ours, theirs)
     if ours.shape != theirs.shape:
         sizes = (f"{pixels.shape[1]}x{pixels.shape[0]}" for pixels in (ours, theirs))
         return Stage(name, " against ".join(sizes), True, causes)
-    gaps = cv2.absdiff(ours, theirs)
+    gaps = level_gaps(ours, theirs)
     measure = f"{np.count_nonzero(gaps) / gaps.size:.1%} of values, by up to {gaps.max()}"
-    own = other.run(theirs, selection.conf, selection.iou).detections
-    if own and outcome.detections and other.precision:
-        moved = match(outcome.detections, own, Tolerance(), selection).score_error
-        measure += f", which moves scores by up to {moved:.1e}"
+    runner = other.rest if isinstance(other, DumpSide) else other
+    before, after = (runner.run(each, selection.conf, selection.iou) for each in (ours, theirs))
+    if before.detections and after.detections:
+        moved = match(before.detections, after.detections, Tolerance(), selection).score_error
+        measure += f", which moves scores by up to {moved:.1e}" if moved > 0 else ""
     return Stage(name, measure, True, causes)
 
 
 def _input(path: Path, pixels: Pixels, spec: Spec, outcomes: tuple[Outcome, Outcome]) -> Stage:
     name, ours, theirs = "network input", outcomes[0].input, outcomes[1].input
     if ours is None or theirs is None:
-        return _absent(name)
+        return not_given(name)
     gaps = np.abs(ours.astype(np.float64) - theirs)
     measure = f"up to {gaps.max():.2g}, mean {gaps.mean():.2g}" if gaps.any() else "identical"
     if gaps.max() <= INPUT_ROUNDING:
@@ -179,7 +173,7 @@ def _layers(
 ) -> Iterator[Stage]:
     """The layers in a few rows: each one that departs, and the spans between those."""
     if not errors:
-        yield _absent("layers")
+        yield not_given("layers")
     start, worst, halved = 0, 0.0, False
     for position, entry in enumerate(errors):
         # FP16's rounding must not hide a real fault further on.
@@ -209,6 +203,8 @@ def _span(errors: list[LayerError]) -> Iterator[Stage]:
     if errors:
         first, last = errors[0].index, errors[-1].index
         name = f"layer {first}" if first == last else f"layers {first} to {last}"
+        if len(errors) <= last - first:
+            name = f"{len(errors)} of {name}"
         differs = any(entry.error > entry.rounding for entry in errors)
         yield Stage(name, _relative(max(entry.error for entry in errors)), differs)
 
@@ -217,42 +213,3 @@ def _relative(error: float) -> str:
     if error == np.inf:
         return "not comparable"
     return f"up to {error:.1e} of the largest value" if error else "identical"
-
-
-def _boxes(
-    name: str,
-    sides: list[Detections | None],
-    selection: Selection,
-    cause: Cause,
-    earlier: list[Stage],
-    candidates: Detections | None = None,
-) -> Stage:
-    ours, theirs = sides
-    if ours is None or theirs is None:
-        return _absent(name)
-    before_nms = None if candidates is None else lambda: candidates
-    result = match(ours, theirs, Tolerance(), selection, before_nms)
-    arises = not result.passed and not any(stage.differs for stage in earlier)
-    return Stage(name, result.summary, not result.passed, [cause] if arises else [])
-
-
-def _decoding(sides: tuple[Side, Side]) -> Cause:
-    ours, theirs = (side.model.spec for side in sides)
-    for head, other in zip(ours.heads, theirs.heads, strict=False):
-        if head != other:
-            text = f"the anchors, mask or scale_x_y of the head at layer {head.layer} differ"
-            return Cause("anchors", text)
-    text = "the heads agree, so they are decoded differently or their rounding adds up"
-    return Cause("decoding", text)
-
-
-def _suppression(sides: tuple[Side, Side]) -> Cause:
-    ours, theirs = (
-        "IoU" if beta is None else f"IoU less a distance term of power {beta:g}"
-        for beta in (side.model.spec.nms_beta for side in sides)
-    )
-    if ours == theirs:
-        return Cause("nms", "the boxes agree, and the choice among overlapping ones does not")
-    return Cause(
-        "nms", f"the reference suppresses by {ours}, and the other by {theirs}: see nms_kind"
-    )

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import multiprocessing
 import os
+import pickle
 import re
 import shutil
 import signal
@@ -12,6 +12,7 @@ import sys
 import tempfile
 import weakref
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -58,15 +59,13 @@ class Darknet:
         if not self.library.is_file():
             raise YoloTrtError(f"{library}: is not a file; give the path of a libdarknet.so")
         self._folder = Path(tempfile.mkdtemp(prefix="yolotrt-darknet-"))
-        self._connection, theirs = multiprocessing.Pipe()
         worker = Path(__file__).with_name("worker.py")
-        with theirs, open(self._folder / "log", "wb") as log:
+        with open(self._folder / "log", "wb") as log:
             self._process = subprocess.Popen(
-                [sys.executable, worker, str(theirs.fileno()), self._folder],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
+                [sys.executable, worker, self._folder],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
                 stderr=log,
-                pass_fds=[theirs.fileno()],
             )
         self._finalize = weakref.finalize(self, _end, self._process, self._folder)
         self._subject = "opening it"
@@ -159,7 +158,6 @@ class Darknet:
         return found[np.argsort(-found.confidence, kind="stable")]
 
     def close(self) -> None:
-        self._connection.close()
         self._finalize()
 
     def __enter__(self) -> Darknet:
@@ -178,14 +176,20 @@ class Darknet:
         """A plain name for a file: Darknet copies names into short buffers and shell commands."""
         link = self._folder / name
         link.unlink(missing_ok=True)
-        link.symlink_to(Path(path).resolve())
+        try:
+            link.symlink_to(Path(path).resolve())
+        except OSError:  # Windows lets few users make links
+            shutil.copyfile(path, link)
         return os.fsencode(name)
 
     def _ask(self, request: str, *arguments: object) -> Any:
+        requests, answers = self._process.stdin, self._process.stdout
+        assert requests and answers
         try:
-            self._connection.send((request, arguments))
-            refusal, result = self._connection.recv()
-        except (EOFError, OSError) as error:
+            pickle.dump((request, arguments), requests)
+            requests.flush()
+            refusal, result = pickle.load(answers)
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError) as error:
             raise self._death() from error
         if refusal:
             during = "" if request == "open" else f"{self._subject}: "
@@ -195,9 +199,10 @@ class Darknet:
     def _death(self) -> YoloTrtError:
         if not self._finalize.alive:
             return YoloTrtError(f"{self.library}: has been closed; open it again")
+        _hang_up(self._process)
         status = self._process.wait()
         how = f"crashed ({signal.strsignal(-status)})" if status < 0 else "exited"
-        lines = (self._folder / "log").read_text(errors="replace").split("\n")
+        lines = (self._folder / "log").read_text("utf-8", errors="replace").split("\n")
         said = [" ".join(line.split()) for line in lines if line.strip()]
         last_words = f", after printing {said[-1][-200:]!r}" if said else ""
         return YoloTrtError(
@@ -206,7 +211,14 @@ class Darknet:
         )
 
 
+def _hang_up(process: subprocess.Popen[bytes]) -> None:
+    for pipe in filter(None, (process.stdin, process.stdout)):
+        with suppress(OSError):  # a request may be left unsent
+            pipe.close()
+
+
 def _end(process: subprocess.Popen[bytes], folder: Path) -> None:
     process.kill()
+    _hang_up(process)
     process.wait()
     shutil.rmtree(folder, ignore_errors=True)

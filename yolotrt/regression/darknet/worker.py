@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import ctypes as c
 import os
+import pickle
 import sys
-from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
@@ -63,11 +63,17 @@ class Library:
         except OSError as error:
             reason = str(error).removeprefix(f"{path}: ")
             raise Refusal(f"cannot be loaded: {reason}; give a libdarknet.so built here") from error
+        if hasattr(self.library, "darknet_load_neural_network"):
+            raise Refusal(
+                "is hank-ai's Darknet, which cannot be run from its library; give the -out file of"
+                " its `detector test` to `record --import`, or check what predict() gives with"
+                " `verify --detections` against `record --snapshot --darknet hank-ai`"
+            )
         needed = ("read_cfg", "load_network", "get_network_boxes", "get_network_image_layer")
         if not all(hasattr(self.library, name) for name in needed):
             raise Refusal(
-                "is not the libdarknet.so of pjreddie's or AlexeyAB's Darknet (hank-ai's resizes"
-                " pictures in its own way and is not matched); build one with make LIBSO=1"
+                "is not the libdarknet.so of pjreddie's or AlexeyAB's Darknet, with all its"
+                " functions exported; build one with make LIBSO=1"
             )
         self.alexeyab = hasattr(self.library, "load_network_custom")
         gpu = hasattr(self.library, "forward_network_gpu")
@@ -120,7 +126,7 @@ class Library:
         """Every layer's output for the last prediction. A head's entry is its input."""
         net: Any = self.net
         if self.alexeyab:  # takes the struct by value; a copy that is too long does no harm
-            size = c.CDLL(None).malloc_usable_size(self.net)
+            size = _allocated_size(self.net)
             opaque = type("Network", (c.Structure,), {"_fields_": [("bytes", c.c_char * size)]})
             net = c.cast(self.net, c.POINTER(opaque)).contents
         outputs: list[Floats] = []
@@ -175,7 +181,10 @@ class Library:
             second = Detection.from_address(start + stride)
             if not self.alexeyab or (second.classes == self.classes and second.scores):
                 return stride
-        raise Refusal("lays out its detections in an unknown way; use AlexeyAB's own sources")
+        raise Refusal(
+            "gave detections that cannot be read, as it does when the network computes NaN; check"
+            " the weights, and that it was built from AlexeyAB's own sources"
+        )
 
     def _option(self, section: Section, key: bytes) -> bytes | None:
         value: bytes | None = self._call(
@@ -200,20 +209,32 @@ class Library:
         return function(*arguments)
 
 
-def serve(descriptor: int, folder: str) -> None:
+def _allocated_size(pointer: c.c_void_p) -> int:
+    """The size of a block from malloc, which each C library tells under a name of its own."""
+    if sys.platform == "win32":
+        return int(c.cdll.ucrtbase._msize(pointer))
+    name = "malloc_size" if sys.platform == "darwin" else "malloc_usable_size"
+    return int(getattr(c.CDLL(None), name)(pointer))
+
+
+def serve(folder: str) -> None:
     """Answer each (request, arguments) with (refusal, result) until the caller hangs up."""
     os.chdir(folder)
-    library, connection = Library(), Connection(descriptor)
-    while True:
-        try:
-            request, arguments = connection.recv()
-        except EOFError:
-            return
-        try:
-            connection.send((None, getattr(library, request)(*arguments)))
-        except Refusal as refusal:
-            connection.send((str(refusal), None))
+    # Darknet prints and may wait for a key, so it gets the log and no input in place of the pipes.
+    with open(os.dup(0), "rb") as requests, open(os.dup(1), "wb") as answers:
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)
+        library = Library()
+        while requests.peek(1):
+            request, arguments = pickle.load(requests)
+            answer: tuple[str | None, Any]
+            try:
+                answer = None, getattr(library, request)(*arguments)
+            except Refusal as refusal:
+                answer = str(refusal), None
+            pickle.dump(answer, answers)
+            answers.flush()
 
 
 if __name__ == "__main__":
-    serve(int(sys.argv[1]), sys.argv[2])
+    serve(sys.argv[1])

@@ -1,4 +1,4 @@
-"""What a stage's difference is put down to."""
+"""What a difference between two pipelines is put down to."""
 
 from __future__ import annotations
 
