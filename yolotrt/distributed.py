@@ -9,6 +9,7 @@ import os
 import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from typing import Any
 from unittest.mock import patch
 
@@ -149,9 +150,9 @@ class _Scanner:
     def __call__(self, batch: Mapping[str, Any]) -> Iterator[dict[str, list[bytes]]]:
         sources = [source for task in batch["task"] for source in pickle.loads(task)]
         block: list[tuple[Frame, Detections] | YoloTrtError] = []
-        for frame, found in self._detector.scan(sources, on_error=block.append):
+        for frame, found in self._detector.scan(sources, on_error=block.append, images=False):
             if frame.fps is not None:
-                frame.picture = b""
+                frame.picture = None
             block.append((frame, found))
             if len(block) >= _RESULTS_A_BLOCK:
                 yield {"block": [pickle.dumps(block)]}
@@ -186,7 +187,7 @@ def _tasks(sources: list[Source], actors: int) -> Iterator[list[Source]]:
     length = min(_PICTURES_A_TASK, math.ceil(len(sources) / (4 * actors)))
     task = []
     for source in sources:
-        task.append(Source(source.kind, source.name, os.path.abspath(source.target)))
+        task.append(replace(source, target=os.path.abspath(source.target)))
         if len(task) == length or source.kind == "video":
             yield task
             task = []

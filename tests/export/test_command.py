@@ -46,6 +46,10 @@ def test_export_writes_what_its_options_say(files):
         ("--opset 6", "opset 6 is not supported; use 7 to 21"),
         ("--opset 22", "opset 22 is not supported; use 7 to 21"),
         ("--opset 8 --end-to-end", "needs opset 9 or later"),
+        ("--opset 10 --end-to-end --nms", "needs opset 11 or later"),
+        ("--nms", "give both"),
+        ("--end-to-end --conf 0.3", "only by a graph with --end-to-end --nms"),
+        ("--end-to-end --nms --iou 45", "give a number from 0 to 1"),
         ("--opset 12 --precision int8", "needs opset 13 or later"),
         ("--precision int8", "give --calibration"),
         ("--batch 0", "give a number from 1 up, or dynamic"),
@@ -55,11 +59,11 @@ def test_export_writes_what_its_options_say(files):
         ("-o m.weights", "is an input"),
         ("-o m.cfg", "is an input"),
         ("-o m.cfg/m.onnx", "cannot be written"),
-        ("-o .", "cannot be written"),
+        ("-o .", "is a folder"),
     ],
 )
 def test_a_bad_option_is_one_line_and_harms_no_file(options, message, files, capsys):
-    (files / "m.onnx").write_bytes(b"earlier")
+    (files / "m.onnx").write_bytes(b"\x08\x08\x12\x07yolotrt:earlier")
     before = {path: path.read_bytes() for path in files.iterdir()}
     assert main(["export", "--model", "m.cfg", "-o", "m.onnx", *options.split()]) == 1
     (line,) = capsys.readouterr().err.splitlines()
@@ -67,15 +71,40 @@ def test_a_bad_option_is_one_line_and_harms_no_file(options, message, files, cap
     assert {path: path.read_bytes() for path in files.iterdir()} == before
 
 
-def test_the_documented_example_detects_as_darknet_does(
-    tiny_weights, tmp_path, monkeypatch, capsys
+def test_hank_ais_resize_is_refused_end_to_end(tiny_weights, tmp_path, capsys):
+    options = ["--model", "yolov4-tiny", "--darknet", "hank-ai", "-o", str(tmp_path / "m.onnx")]
+    assert main(["export", "--end-to-end", *options]) == 1
+    assert "cannot match --darknet hank-ai" in capsys.readouterr().err
+
+
+def test_only_an_earlier_export_is_replaced_without_overwrite(files, capsys):
+    command = ["export", "--model", "m.cfg", "-o", "m.onnx"]
+    assert main(command) == main([*command, "--end-to-end", "--nms", "--conf", "0.3"]) == 0
+    graph = onnx.load("m.onnx")
+    settings = {entry.key: json.loads(entry.value) for entry in graph.metadata_props}
+    assert (settings["kind"], settings["conf"], settings["iou"]) == ("nms", 0.3, 0.45)
+    graph.producer_name = "pytorch"
+    onnx.save(graph, "m.onnx")
+    assert main(command) == 1
+    assert "--overwrite" in capsys.readouterr().err
+    assert onnx.load("m.onnx") == graph
+    assert main([*command, "--overwrite"]) == 0
+
+
+@pytest.mark.parametrize("name", ["yolov3-tiny", "yolov4-tiny"])
+def test_the_documented_examples_detect_as_darknet_does(
+    name, tiny_weights, tmp_path, monkeypatch, capsys
 ):
     monkeypatch.chdir(tmp_path)
     shutil.copy(DOG, tmp_path)
     page = (ROOT / "docs" / "export.md").read_text("utf-8")
-    assert main(re.search(r"^yolotrt (export .* --end-to-end) ", page, re.M)[1].split()) == 0
-    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], {})
-    golden = read_golden(GOLDENS / "yolov3-tiny.json").pictures[0].detections
-    rows = golden[golden.confidence > 0.5].to_dicts()
-    printed = [line.partition(" [")[0] for line in capsys.readouterr().out.splitlines()]
-    assert printed == [f"{row['class_name']}: {row['confidence']:.0%}" for row in rows] != []
+    for command in re.findall(r"^yolotrt (export .* --end-to-end[^#]*)", page, re.M):
+        assert main([*command.split(), "--model", name]) == 0
+    golden, variables = read_golden(GOLDENS / f"{name}.json").pictures[0].detections, {}
+    with_nms, without = re.findall(r"```python\n(.*?)```", page, re.S)
+    for example in (with_nms, without):
+        exec(example, variables)
+        rows = golden[golden.confidence > variables["settings"]["conf"]].to_dicts()
+        wanted = [f"{row['class_name']}: {row['confidence']:.0%}" for row in rows]
+        printed = [line.partition(" [")[0] for line in capsys.readouterr().out.splitlines()]
+        assert sorted(printed) == sorted(wanted) != []

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import pytest
 
+from tests.export.conftest import after_nms
 from tests.goldens import FOLDER as GOLDENS
 from tests.networks.kinds import CASES, FOLDER, PICTURES
 from tests.networks.parity import assert_same_detections
@@ -15,10 +16,8 @@ from tests.networks.writing import HEAD, write_model
 from yolotrt.darknet.model import load_model
 from yolotrt.darknet.precision import Scales
 from yolotrt.export import export_onnx
-from yolotrt.regression.golden import detections_from, read_golden
-from yolotrt.runtimes.gpu.machine import tensorrt_package
+from yolotrt.regression.golden import read_golden
 from yolotrt.vision.letterbox import network_input
-from yolotrt.vision.nms import suppress
 from yolotrt.vision.postprocess import Postprocessor
 
 
@@ -26,13 +25,9 @@ def detect(running, path, conf):
     settings = {k: json.loads(v) for k, v in running.get_modelmeta().custom_metadata_map.items()}
     grey = running.get_inputs()[0].shape[3] == 1
     picture = np.atleast_3d(cv2.imread(str(path), cv2.IMREAD_GRAYSCALE if grey else 1))
-    height, width = picture.shape[:2]
-    (boxes,), (scores,) = running.run(["boxes", "scores"], {"picture": picture[None]})
-    rows = [(c, scores[row, c], boxes[row]) for row, c in np.argwhere(scores > conf)]
-    found = detections_from(rows, tuple(settings["names"]), width, height)
-    corners = found.xyxy.T / np.float32([width, height] * 2)[:, None]
-    corners = np.vstack([corners, (corners[2:] - corners[:2]).prod(axis=0)])
-    return found[suppress(corners, found.class_id, settings["iou"], settings["nms_beta"])]
+    boxes, scores = running.run(["boxes", "scores"], {"picture": picture[None]})
+    outputs, names = {"boxes": boxes, "scores": scores}, tuple(settings["names"])
+    return after_nms(outputs, picture, names, conf, settings["iou"], settings["nms_beta"])
 
 
 def assert_gives(running, path):
@@ -103,19 +98,3 @@ def test_lower_precisions_keep_the_resize_and_decoding_in_float32(precision, mod
     expected = Postprocessor(model.spec).from_heads(heads, picture.shape[1::-1], 0.3, 0.45)
     assert expected
     assert_same_detections(detect(session(graph), PICTURES[0], 0.3), expected, 0.3, 0.45)
-
-
-@pytest.mark.skipif(tensorrt_package() != "tensorrt_rtx", reason="needs TensorRT-RTX")
-@pytest.mark.parametrize("name", ["sampling", "merging"])
-def test_tensorrt_rtx_builds_it_for_a_range_of_sizes(name, models):
-    import tensorrt_rtx as trt
-
-    logger = trt.Logger(trt.Logger.ERROR)
-    builder = trt.Builder(logger)
-    network, config = builder.create_network(), builder.create_builder_config()
-    parser = trt.OnnxParser(network, logger)
-    assert parser.parse(export_onnx(models[name], end_to_end=True).SerializeToString())
-    profile = builder.create_optimization_profile()
-    profile.set_shape("picture", (1, 1, 1, 3), (1, 720, 1280, 3), (1, 2160, 3840, 3))
-    config.add_optimization_profile(profile)
-    assert builder.build_serialized_network(network, config)

@@ -113,10 +113,13 @@ def test_fp16_halves_the_weights_and_keeps_float32_ends(name, opset, models, ses
 def test_the_metadata_says_how_to_decode(models):
     described = export_onnx(models["sampling"]).metadata_props
     assert {entry.key: json.loads(entry.value) for entry in described} == {
+        "kind": "heads",
         "names": ["0", "1", "2"],
         "darknet": "alexeyab",
         "size": [48, 40],
         "letterbox": True,
+        "resize": "darknet",
+        "whole_pixels": False,
         "head_kind": "new_coords",
         "heads": [
             {"output": output, "anchors": anchors, "scale_x_y": 2.0, "shift": 0.0}

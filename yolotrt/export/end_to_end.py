@@ -14,6 +14,7 @@ from yolotrt.darknet.layers import Parameters
 from yolotrt.darknet.network import Network
 from yolotrt.darknet.spec import HeadSpec, Spec
 from yolotrt.export.graph import Formats, LayerGraph
+from yolotrt.export.nms import Nms, add_nms
 from yolotrt.export.ops import OnnxOps, declare
 from yolotrt.export.values import Value
 from yolotrt.vision.letterbox import FILL
@@ -27,6 +28,7 @@ def build_end_to_end(
     spec: Spec,
     opset: int,
     batch: int | str,
+    nms: Nms | None,
 ) -> onnx.ModelProto:
     ops = OnnxOps(opset)
     ops.graph.name = "darknet"
@@ -44,11 +46,24 @@ def build_end_to_end(
     ops.scope, ops.dtype, ops.quantized = "decode", np.float32, False
     parts = [_rows(spec, head, Value(ops, outputs[head.layer])).name for head in spec.heads]
     rows = Value(ops, ops.concat(parts))
-    _name(_boxes(spec, rows, sides, placed), "boxes")
-    _name(_scores(spec, rows), "scores")
-    for name, length in (("boxes", 4), ("scores", len(spec.names))):
-        ops.graph.output.append(declare(name, np.float32, [batch, spec.rows, length]))
+    boxes, scores = _boxes(spec, rows, sides, placed), _scores(spec, rows)
+    if nms is None:
+        _output(boxes, "boxes", [batch, spec.rows, 4])
+        _output(scores, "scores", [batch, spec.rows, len(spec.names)])
+        return ops.model
+
+    ops.scope = "nms"
+    if spec.kind == "new_coords":  # a class's value may be above 1, so objectness must pass too
+        objectness = _columns(rows, spec.objectness, spec.objectness + 1)
+        scores = scores * objectness.above(nms.conf)
+    for name, (value, shape) in add_nms(spec, boxes, scores, sides, nms).items():
+        _output(value, name, [batch, *shape])
     return ops.model
+
+
+def _output(value: Value, name: str, shape: list[int | str]) -> None:
+    _name(value.apply("Identity"), name)
+    value.ops.graph.output.append(declare(name, value.dtype, shape))
 
 
 def _name(newest: Value, name: str) -> None:

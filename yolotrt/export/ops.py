@@ -20,7 +20,7 @@ _IR_VERSIONS = {7: 4, 10: 5, 11: 6, 12: 7, 15: 8, 19: 9, 21: 10}
 """By the first opset that needs each. Below 4, every weight would have to be an input."""
 
 
-def declare(name: str, dtype: DTypeLike, shape: Sequence[int | str]) -> onnx.ValueInfoProto:
+def declare(name: str, dtype: DTypeLike, shape: Sequence[int | str] | None) -> onnx.ValueInfoProto:
     """An input or output of a graph."""
     return helper.make_tensor_value_info(name, onnx_type(dtype), shape)
 
@@ -128,6 +128,9 @@ class OnnxOps:
 
     def maximum(self, x: Tensor, axis: int) -> Tensor:
         return self._moved(18, "ReduceMax", x, axes=[axis + 1])
+
+    def sum(self, x: Tensor, axis: int) -> Tensor:
+        return self._moved(13, "ReduceSum", x, axes=[axis + 1])
 
     def upsample(self, x: Tensor, factor: int) -> Tensor:
         scales = [1.0, 1.0, float(factor), float(factor)]

@@ -30,6 +30,20 @@ class Value:
     def cast(self, dtype: DTypeLike) -> Value:
         return Value(self.ops, self.ops.cast(self.name, dtype), dtype)
 
+    def sum(self, axis: int) -> Value:
+        """The axis stays, with a length of 1."""
+        return Value(self.ops, self.ops.sum(self.name, axis - 1), self.dtype)
+
+    def largest(self, count: int) -> tuple[Value, Value]:
+        """The largest values along axis 1, in falling order, and their indexes."""
+        values = self.apply("TopK", Value(self.ops, self.ops.constant([count], np.int64)), axis=1)
+        self.ops.graph.node[-1].output.append(indexes := f"{values.name}/indexes")
+        return values, Value(self.ops, indexes, np.int64)
+
+    def maximum(self, axis: int) -> Value:
+        """The axis stays, with a length of 1."""
+        return Value(self.ops, self.ops.maximum(self.name, axis - 1), self.dtype)
+
     def take(self, indexes: Value | ArrayLike, axis: int = 0) -> Value:
         if not isinstance(indexes, Value):
             indexes = Value(self.ops, self.ops.constant(indexes, np.int64), np.int64)
@@ -41,6 +55,10 @@ class Value:
     def below(self, limit: Value | ArrayLike) -> Value:
         """1 where this is less than `limit`, and 0 elsewhere."""
         return self.apply("Less", limit).cast(np.float32)
+
+    def above(self, limit: Value | ArrayLike) -> Value:
+        """1 where this is more than `limit`, and 0 elsewhere."""
+        return self.apply("Greater", limit).cast(np.float32)
 
     def __add__(self, other: Value | ArrayLike) -> Value:
         return self.apply("Add", other)
