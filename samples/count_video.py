@@ -16,10 +16,10 @@ def count(detector: Detector, source: str) -> None:
     table.writerow(["frame", "seconds", "class", "count"])
     most: Counter[str] = Counter()
     try:
-        for frame, found in detector.scan(source, progress=True):
+        for frame, found in detector.scan(source, progress=True, images=False):
             counts = Counter(found.class_name.tolist())
             most |= counts
-            seconds = f"{frame.index / frame.fps:.3f}" if frame.fps else ""
+            seconds = "" if frame.time is None else f"{frame.time:.3f}"
             table.writerows([frame.index, seconds, *row] for row in sorted(counts.items()))
             sys.stdout.flush()
     except KeyboardInterrupt:  # the way to end a live source

@@ -5,8 +5,9 @@ python samples/pycuda_app.py samples/dog.jpg [autoinit|own]
 
 import sys
 
-import cv2
+import numpy as np
 import pycuda.driver as cuda
+from PIL import Image
 from pycuda import gpuarray
 
 from yolotrt import Detector
@@ -14,7 +15,8 @@ from yolotrt import Detector
 
 def work(path: str) -> None:
     context = cuda.Context.get_current()
-    frame = gpuarray.to_gpu(cv2.imread(path))  # stands for a decoder's or a kernel's output
+    bgr = np.asarray(Image.open(path).convert("RGB"))[:, :, ::-1].copy()
+    frame = gpuarray.to_gpu(bgr)  # stands for a decoder's or a kernel's output
     with Detector("yolov3-tiny", runtime="tensorrt") as detect:
         print(detect(frame))
     print("context unchanged:", cuda.Context.get_current() == context and frame.get().any())

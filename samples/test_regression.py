@@ -7,7 +7,7 @@ The golden file was made once, where Darknet is installed:
 
 from pathlib import Path
 
-import cv2
+from PIL import Image
 
 from yolotrt import Detector
 from yolotrt.regression import assert_matches
@@ -23,7 +23,7 @@ def test_our_application_gives_darknets_detections():
     with Detector("yolov3-tiny") as detect:
 
         def application(path):
-            frame = cv2.imread(str(path))  # your own reading, cropping and converting go here
-            return detect(frame)
+            with Image.open(path) as image:  # your own reading, cropping and converting go here
+                return detect(image)
 
         assert_matches(GOLDEN, application)
