@@ -44,7 +44,7 @@ def wheel(source):
 
 def test_the_wheel_holds_every_file_of_the_package_and_no_other(source, wheel):
     expected = {
-        f"{inside}/{path.relative_to(source / name)}"
+        f"{inside}/{path.relative_to(source / name).as_posix()}"
         for name, inside in FOLDERS.items()
         for path in (source / name).rglob("*")
         if path.is_file() and "__pycache__" not in path.parts
@@ -52,7 +52,7 @@ def test_the_wheel_holds_every_file_of_the_package_and_no_other(source, wheel):
     with zipfile.ZipFile(wheel) as archive:
         held = {name for name in archive.namelist() if ".dist-info/" not in name}
     assert {"yolotrt/py.typed", "yolotrt/configs/yolov3.cfg"} < expected
-    assert held == expected, "list each subpackage and each kind of data file in setup.cfg"
+    assert held == expected, "list each kind of data file in setup.cfg"
 
 
 def test_an_installed_package_looks_in_no_checkout(wheel, tmp_path):
@@ -70,7 +70,7 @@ def test_a_fresh_install_detects(origin, wheel, tiny_weights, tmp_path, monkeypa
         pytest.skip("needs a git checkout")
     monkeypatch.setenv("YOLOTRT_WEIGHTS", str(tiny_weights))
     venv.create(tmp_path / "venv", with_pip=True)
-    scripts = tmp_path / "venv" / "bin"
+    scripts = tmp_path / "venv" / ("Scripts" if os.name == "nt" else "bin")
     run(scripts / "pip", "install", wheel if origin == "wheel" else f"git+{ROOT.as_uri()}")
 
     arguments = ("detect", DOG, "--model", "yolov3-tiny", "--runtime", "cpu")
@@ -78,4 +78,5 @@ def test_a_fresh_install_detects(origin, wheel, tiny_weights, tmp_path, monkeypa
     assert "dog: " in expected
     assert run(scripts / "yolotrt", *arguments, cwd=tmp_path) == expected
     assert run(scripts / "python", "-m", "yolotrt", *arguments, cwd=tmp_path) == expected
+    assert "opencv" not in run(scripts / "pip", "list")
     run(scripts / "yolotrt", "verify", "--runtime", "cpu", cwd=tmp_path)

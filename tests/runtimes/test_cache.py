@@ -1,4 +1,5 @@
 import os
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +11,7 @@ from yolotrt.runtimes import cache
 
 KEY = {"kind": "engine", "weights": "abc"}
 PARTS = {"1.plan": bytes(range(256))}
+POSIX = pytest.mark.skipif(os.name != "posix", reason="needs owners and modes")
 
 
 @pytest.fixture(autouse=True)
@@ -54,6 +56,7 @@ def test_an_interrupted_write_leaves_the_earlier_file(tmp_path):
     assert [path.read_bytes() for path in target.parent.iterdir()] == [b"earlier"]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
 def test_a_full_disk_is_a_clear_error():
     with pytest.raises(YoloTrtError, match="No space left"), files.writing("/dev/full") as file:
         file.write(b"x")
@@ -65,6 +68,7 @@ def test_an_unwritable_cache_still_gives_the_result(caplog):
     assert "without caching" in caplog.text
 
 
+@POSIX
 def test_the_cache_is_private_and_a_shared_folder_is_refused():
     assert files.cache_dir().stat().st_mode & 0o777 == 0o700
     files.cache_dir().chmod(0o777)
@@ -72,6 +76,7 @@ def test_the_cache_is_private_and_a_shared_folder_is_refused():
         cache.load(KEY)
 
 
+@POSIX
 def test_a_home_that_cannot_be_written_is_passed_over(tmp_path, monkeypatch):
     (tmp_path / "home").write_text("not a folder")
     monkeypatch.delenv("YOLOTRT_CACHE")

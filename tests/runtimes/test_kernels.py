@@ -13,7 +13,7 @@ from yolotrt.darknet.network import read_cfg
 from yolotrt.darknet.precision import Precision, Scales
 from yolotrt.regression.seeded import write_weights
 from yolotrt.runtimes import cache
-from yolotrt.runtimes.gpu import compiler, kernels, machine
+from yolotrt.runtimes.gpu import compiler, kernels, machine, requirements
 from yolotrt.runtimes.gpu.preprocessing import Preprocessing
 from yolotrt.runtimes.gpu.tensorrt import planning
 
@@ -72,7 +72,7 @@ def kernel_source(model, precision, capability, fused):
         ("wide stem", "fp16", False),
         ("darknet-53", "fp32", True),
         ("darknet-53", "fp16", True),
-        ("darknet-53", "int8", True),
+        pytest.param("darknet-53", "int8", True, marks=pytest.mark.slow),
     ],
 )
 def test_the_kernels_around_an_engine_compile(name, precision, fused, capability, tmp_path):
@@ -82,6 +82,16 @@ def test_the_kernels_around_an_engine_compile(name, precision, fused, capability
     scales = Scales(dict.fromkeys(range(20), 8.0)) if precision == "int8" else None
     text = kernel_source(load_model(cfg), Precision(precision, scales), capability, fused)
     assert compiler.machine_code(text, capability).startswith(b"\x7fELF")
+
+
+@pytest.mark.parametrize("capability", CAPABILITIES, ids="sm_{0[0]}{0[1]}".format)
+def test_the_cuda_runtimes_kernels_compile(capability):
+    if capability < requirements.CUDA_RUNTIME_CAPABILITY:
+        pytest.skip("the cuda runtime does not run on it")
+    need_nvrtc(capability)
+    from yolotrt.runtimes.gpu.cuda.runtime import source
+
+    assert compiler.machine_code(source(["leaky", "mish"]), capability).startswith(b"\x7fELF")
 
 
 def test_another_nvrtc_compiles_again(monkeypatch, tmp_path):

@@ -8,6 +8,7 @@ import pytest
 from yolotrt import YoloTrtError, runtimes
 from yolotrt.cli import doctor
 from yolotrt.cli.main import main
+from yolotrt.darknet.model import load_model
 from yolotrt.runtimes.gpu import compiler, machine
 
 NVRTC_CAPABILITIES = {
@@ -145,8 +146,6 @@ MACHINES = {
 @pytest.mark.parametrize("name", MACHINES)
 def test_doctor_and_auto_agree_and_give_a_remedy_that_works(name, pretend, caplog, capsys):
     cuda, gpu, software, runtime, status, advice = MACHINES[name]
-    if runtime not in runtimes.RUNTIMES or "capability 8.0" in advice:
-        pytest.skip("cuda")
     pretend(cuda, gpu, **software)
     assert runtimes.choose_runtime("auto").name == runtime
     assert bool(caplog.text) == bool(status)
@@ -169,6 +168,16 @@ def test_no_gpu_is_quietly_the_cpu_unless_a_gpu_runtime_is_named(cuda, cause, pr
     for name in runtimes.GPU_RUNTIMES:
         with pytest.raises(YoloTrtError, match=f"needs an NVIDIA GPU, and .*{cause}"):
             runtimes.choose_runtime(name)
+
+
+def test_auto_leaves_to_the_cpu_what_cuda_refuses(residual, pretend, caplog):
+    pretend((13, 0), (8, 6), **CUDA)
+    model = load_model(residual)
+    assert runtimes.choose_runtime("auto", 0, model).name == "cuda"
+    assert runtimes.choose_runtime("auto", 0, model, "fp16").name == "cpu"
+    assert "pip install tensorrt-cu13" in caplog.text and "fp16" in caplog.text
+    with pytest.raises(YoloTrtError, match="fp16"):
+        runtimes.choose_runtime("cuda", 0, model, "fp16")
 
 
 def test_each_gpu_is_judged_by_itself(pretend):

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-MODULES = ["gpu.tensorrt.runtime", "gpu.tensorrt.planning", "gpu.compiler", "gpu.machine"]
+MODULES = ["gpu.tensorrt.runtime", "gpu.tensorrt.planning", "gpu.cuda.runtime"]
 
 
 def replace_everywhere(monkeypatch, original, replacement):
@@ -21,7 +21,7 @@ def replace_everywhere(monkeypatch, original, replacement):
 
 
 def install(monkeypatch, cache, capability=(7, 5)):
-    """Gives the `Driver`. From capability 8.0, kernels use tensor cores, which are not imitated."""
+    """Gives the `Driver`. From capability 8.0, kernels use tensor cores, which are slow to imitate."""
     if (sys.platform, platform.machine()) != ("linux", "x86_64") or not shutil.which("g++"):
         pytest.skip("the stand-in GPU needs g++ on x86-64 Linux")
     pytest.importorskip("cuda.bindings.driver")

@@ -20,6 +20,7 @@ __all__ = ["GPU_RUNTIMES", "RUNTIMES", "Runtime", "Trace", "choose_runtime", "tr
 
 _CLASSES = {
     "tensorrt": ("gpu.tensorrt.runtime", "TensorRtRuntime"),
+    "cuda": ("gpu.cuda.runtime", "CudaRuntime"),
     "cpu": ("cpu", "CpuRuntime"),
 }
 RUNTIMES = ("auto", *_CLASSES)
@@ -52,28 +53,32 @@ def choose_runtime(
         raise YoloTrtError(f"device is {device!r}; give the number of a GPU, from 0")
     if name == "auto":
         name = _best_runtime(device, model, precision)
-    elif name != "cpu" and (reason := _refusal(name, device, model, precision)):
+    elif name != "cpu" and (reason := why_not(name, device)):
         offline = name == "tensorrt" and not to_run and not machine.find_gpus()
         if not (offline and machine.tensorrt_package() == "tensorrt_rtx"):
             raise YoloTrtError(reason)
+    elif name == "cuda" and (reason := _cuda_refusal(model, precision)):
+        raise YoloTrtError(reason)
     module, attribute = _CLASSES[name]
     chosen: type[Runtime] = getattr(importlib.import_module(f"{__name__}.{module}"), attribute)
     return chosen
 
 
-def _refusal(name: str, device: int, model: Model | None, precision: str | None) -> str | None:
-    return why_not(name, device)
+def _cuda_refusal(model: Model | None, precision: str | None) -> str | None:
+    from yolotrt.runtimes.gpu.cuda.planning import refusal
+
+    return model and refusal(model.network, precision or "fp32")
 
 
 def _best_runtime(device: int, model: Model | None, precision: str | None) -> str:
     if not (reason := why_not("tensorrt", device)):
         return "tensorrt"
-    if "cuda" in _CLASSES and not why_not("cuda", device):
-        if not (refusal := _refusal("cuda", device, model, precision)):
+    if not why_not("cuda", device):
+        if not (refusal := _cuda_refusal(model, precision)):
             if machine.tensorrt_package():
                 log.warning("Running with --runtime cuda, not TensorRT: %s", reason)
             return "cuda"
-        reason = f"{refusal}. And {reason}"
+        reason = f"{reason}. Also, {refusal}"
     if device:
         raise YoloTrtError(reason)
     if machine.find_gpus():
