@@ -31,6 +31,7 @@ def load(folder, sections, version=PLAIN, darknet=None):
         ((NET, *GREEDY), PLAIN, None, ("alexeyab", False, 0.6)),
         ((NET, *GREEDY), NEWER, "pjreddie-gpu", ("pjreddie-gpu", True, None)),
         ((NET, *HEAD), PLAIN, "alexeyab", ("alexeyab", False, None)),
+        ((NET + " letter_box=1", *GREEDY), NEWER, "hank-ai", ("hank-ai", False, None)),
     ],
 )
 def test_the_variant_follows_the_files_unless_named(sections, version, darknet, expected, tmp_path):
@@ -47,6 +48,7 @@ def test_the_variant_follows_the_files_unless_named(sections, version, darknet, 
         ("route layers=0 groups=2", "pjreddie-gpu", "groups=2 works only in alexeyab's"),
         ("sam from=0", "pjreddie", ".sam. works only in alexeyab's"),
         ("shortcut from=0 alpha=2", "alexeyab", "alpha=2 .* use --darknet pjreddie"),
+        ("batchnorm", "hank-ai", ".batchnorm. does not work in hank-ai's .* --darknet alexeyab"),
         ("shortcut from=0 beta=2 activation=mish", None, "no Darknet runs this cfg"),
     ],
 )

@@ -159,12 +159,13 @@ def _check_variant(cfg: Path, network: Network, variant: Variant) -> None:
             raise YoloTrtError(
                 f"{need} works only in {fork}'s Darknet, not {variant.name}; {remedy}"
             )
-    for layer in network.layers:
-        if layer.kind in variant.lacks:
-            raise YoloTrtError(
-                f"{cfg}:{layer.line}: [{layer.kind}] does not work in {variant.name}'s Darknet;"
-                f" use --darknet {variant.fork}"
-            )
+    lacking = [f"{cfg}:{x.line}: [{x.kind}]" for x in network.layers if x.kind in variant.lacks]
+    if network.input.channels == 1 and "grey" in variant.lacks:
+        lacking.append(f"{cfg}: channels=1")
+    if lacking:
+        raise YoloTrtError(
+            f"{lacking[0]} does not work in {variant.name}'s Darknet; use --darknet {variant.fork}"
+        )
 
 
 def _warn_of_ignored(cfg: Path, network: Network) -> None:

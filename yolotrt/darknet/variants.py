@@ -24,11 +24,11 @@ class Variant:
     whole_pixels: bool = False
     """Whether boxes are clipped to the picture and rounded, after NMS."""
     lacks: Collection[str] = ()
-    """The layer kinds of its fork that it cannot run."""
+    """The layer kinds of its fork that it cannot run, and "grey" for one-channel input."""
 
 
-_NOT_IN_HANK_AI = ("activation", "batchnorm", "reorg", "region", "Gaussian_yolo")
-"""Its parser has dropped the first three, and `predict()` reads no head but `[yolo]`."""
+_NOT_IN_HANK_AI = ("activation", "batchnorm", "reorg", "region", "Gaussian_yolo", "grey")
+"""Its parser has dropped the first three, and `predict()` knows only `[yolo]` and colour."""
 
 VARIANTS = {
     variant.name: variant
