@@ -124,7 +124,7 @@ def match_labels(
 
     Args:
         found, labels: One `Detections` a picture. The counts are Darknet's to the last detection
-            only if `found` is in its order, which `nms_in_darknet_order` gives.
+            only if `found` is in its order, which `DarknetNms` gives.
         iou: The overlap above which a detection lies on a label.
         difficult: Pascal VOC's difficult objects, one `Detections` a picture, if there are any.
 

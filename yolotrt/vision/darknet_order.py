@@ -8,11 +8,9 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
+from yolotrt.darknet.spec import Spec
 from yolotrt.detections import Detections
 from yolotrt.vision.nms import suppress
-
-NO_NMS = 1.0
-"""The `iou` with which a detector keeps every box."""
 
 
 def box_order(scores: NDArray[np.float32]) -> NDArray[np.intp]:
@@ -24,27 +22,37 @@ def box_order(scores: NDArray[np.float32]) -> NDArray[np.intp]:
     return np.lexsort(-used.T) if used.size else np.arange(len(scores))
 
 
-def nms_in_darknet_order(
-    found: Detections, iou: float, beta: float | None, *, in_pixels: bool = False
-) -> Detections:
-    """What survives NMS, by box and then by class.
+class DarknetNms:
+    """Takes over NMS from a detector, and gives what survives by box and then by class.
 
     Args:
-        found: What a detector gave with `iou=NO_NMS`.
-        iou, beta: The overlap limit and the model's `Spec.nms_beta`.
+        spec, iou: The model's `spec`, and the overlap limit.
         in_pixels: Measure distances in pixels, as `detector valid` does, and not in fractions of
             the picture's sides.
-    """
-    size = found.width, found.height
-    corners = (found.xyxy / np.array([max(size)] * 4 if in_pixels else size * 2, np.float32)).T
-    area = (corners[2] - corners[0]) * (corners[3] - corners[1])
-    with np.errstate(all="ignore"):
-        kept = np.flatnonzero(suppress(np.vstack([corners, area]), found.class_id, iou, beta))
 
-    boxes, box = np.unique(np.ascontiguousarray(found.xyxy).view("V16")[:, 0], return_inverse=True)
-    classes, column = np.unique(found.class_id, return_inverse=True)
-    scores = np.zeros((len(boxes), len(classes)), np.float32)
-    scores[box, column] = found.confidence
-    survivors, survivor = np.unique(box[kept], return_inverse=True)
-    rank = box_order(scores[survivors]).argsort()
-    return found[kept[np.lexsort((found.class_id[kept], rank[survivor]))]]
+    Example:
+        nms = DarknetNms(detector.spec, 0.45)
+        found = nms(detector("dog.jpg", iou=nms.detector_iou))
+    """
+
+    def __init__(self, spec: Spec, iou: float, *, in_pixels: bool = False) -> None:
+        # An IoU limit of 1 keeps every box. NMS cannot wait if the detector rounds its boxes.
+        self.detector_iou, self._iou = (iou, 1.0) if spec.whole_pixels else (1.0, iou)
+        self._beta, self._in_pixels = spec.nms_beta, in_pixels
+
+    @np.errstate(all="ignore")
+    def __call__(self, found: Detections) -> Detections:
+        size = found.width, found.height
+        unit = np.array([max(size)] * 4 if self._in_pixels else size * 2, np.float32)
+        left, top, right, bottom = (found.xyxy / unit).T
+        corners = np.array([left, top, right, bottom, (right - left) * (bottom - top)])
+        kept = np.flatnonzero(suppress(corners, found.class_id, self._iou, self._beta))
+
+        as_bytes = np.ascontiguousarray(found.xyxy).view("V16")[:, 0]
+        boxes, box = np.unique(as_bytes, return_inverse=True)
+        classes, column = np.unique(found.class_id, return_inverse=True)
+        scores = np.zeros((len(boxes), len(classes)), np.float32)
+        scores[box, column] = found.confidence
+        survivors, survivor = np.unique(box[kept], return_inverse=True)
+        rank = box_order(scores[survivors]).argsort()
+        return found[kept[np.lexsort((found.class_id[kept], rank[survivor]))]]

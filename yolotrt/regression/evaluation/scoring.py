@@ -17,7 +17,7 @@ from yolotrt.regression.evaluation.dataset import Dataset, Label, as_detections,
 from yolotrt.regression.evaluation.loading import load_dataset
 from yolotrt.regression.evaluation.result import ClassScore, Evaluation
 from yolotrt.vision.accuracy import MAP_CONF, MAP_IOU, MAP_THRESH, Matches, match_labels
-from yolotrt.vision.darknet_order import NO_NMS, nms_in_darknet_order
+from yolotrt.vision.darknet_order import DarknetNms
 
 
 def evaluate(
@@ -121,11 +121,9 @@ def detect_all(
     detector: Detector, pictures: list[Path], conf: float, iou: float, progress: bool
 ) -> list[Detections]:
     """Each picture's detections, in the order in which `detector map` counts them."""
-    results = detector.stream(pictures, conf=conf, iou=NO_NMS)
-    return [
-        nms_in_darknet_order(found, iou, detector.spec.nms_beta)
-        for found in (with_progress(results, len(pictures)) if progress else results)
-    ]
+    nms = DarknetNms(detector.spec, iou)
+    results = detector.stream(pictures, conf=conf, iou=nms.detector_iou)
+    return list(map(nms, with_progress(results, len(pictures)) if progress else results))
 
 
 def labels_in_pixels(dataset: Dataset, found: list[Detections]) -> list[list[Label]]:
