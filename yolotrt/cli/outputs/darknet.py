@@ -6,17 +6,15 @@ import time
 
 from yolotrt.cli.outputs.formats import Format
 from yolotrt.darknet.formats.datasets import coco_image_id
-from yolotrt.darknet.formats.labels import label_text as label_text
-from yolotrt.darknet.formats.results import coco_results, console_lines, json_frame
+from yolotrt.darknet.formats.results import coco_results, console_lines, json_frame, predicted_line
 from yolotrt.detections import Detections
 from yolotrt.errors import YoloTrtError
 from yolotrt.media import Frame
 from yolotrt.overwrite import Kind
-from yolotrt.text import printable
 
 
 class ExtOutput(Format):
-    """What `detector test` prints, with `-ext_output` or else without `boxes`."""
+    """What `detector test -ext_output` prints for each picture."""
 
     kind = Kind.of_lines(
         "yolotrt's results as ext_output",
@@ -24,28 +22,28 @@ class ExtOutput(Format):
         besides=rb".*: \d+%(\t\(left_x: .*\))?",
     )
 
-    def __init__(self, boxes: bool = True) -> None:
-        self._boxes, self._since = boxes, time.perf_counter()
+    def __init__(self) -> None:
+        self._since = time.perf_counter()
 
     def entry(self, frame: Frame, found: Detections) -> str:
         now = time.perf_counter()
-        taken, self._since = 1000 * (now - self._since), now
-        heading = f"{printable(frame.source)}: Predicted in {taken:f} milli-seconds.\n"
-        return heading + console_lines(found, self._boxes)
+        seconds, self._since = now - self._since, now
+        return predicted_line(frame.source, seconds) + console_lines(found, boxes=True)
 
 
 class DarknetJson(Format):
-    """The JSON file of `-out`."""
+    """The JSON file of `-out`. That of `detector demo` has no `filenames`."""
 
     kind = Kind.starting_with("a JSON file of -out", rb'\[\n(\n\]\Z|\{\n "frame_id":1, \n )')
     opening, closing = "[\n", "\n]"
 
-    def __init__(self) -> None:
-        self._count = 0
+    def __init__(self, filenames: bool = True) -> None:
+        self._filenames, self._count = filenames, 0
 
     def entry(self, frame: Frame, found: Detections) -> str:
         self._count += 1
-        return ("" if self._count == 1 else ", \n") + json_frame(found, self._count, frame.source)
+        entry = json_frame(found, self._count, frame.source if self._filenames else None)
+        return entry if self._count == 1 else f", \n{entry}"
 
 
 class Coco(Format):

@@ -13,6 +13,10 @@ from yolotrt.text import printable
 Row = dict[str, Any]
 
 
+def predicted_line(source: str, seconds: float) -> str:
+    return f"{printable(source)}: Predicted in {1000 * seconds:f} milli-seconds.\n"
+
+
 def console_lines(found: Detections, boxes: bool) -> str:
     """What `detector test` prints: boxes from left to right, each with its best class first.
 

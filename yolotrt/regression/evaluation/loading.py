@@ -73,6 +73,13 @@ def load_dataset(
     return replace(dataset, files=(*dataset.files, *(project.files() if project else ())))
 
 
+def load_project(project: DataFile, names: tuple[str, ...]) -> Dataset:
+    """The `valid` list and its label files, which are numbered as the model's classes are."""
+    pictures = list_pictures(project.file("valid"))
+    difficult = _difficult(project, pictures)
+    return read_label_files(pictures, names, None, project.file("names"), difficult)
+
+
 def _each_once(pictures: list[Path]) -> list[Path]:
     distinct = list({os.path.abspath(path): path for path in pictures}.values())
     if repeats := len(pictures) - len(distinct):
