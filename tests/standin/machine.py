@@ -21,7 +21,7 @@ def replace_everywhere(monkeypatch, original, replacement):
 
 
 def install(monkeypatch, cache, capability=(7, 5)):
-    """Gives the `Driver`. From capability 8.0, kernels use tensor cores, which are slow to imitate."""
+    """Gives the `Driver`. From capability 8.0, kernels use the slowly imitated tensor cores."""
     if (sys.platform, platform.machine()) != ("linux", "x86_64") or not shutil.which("g++"):
         pytest.skip("the stand-in GPU needs g++ on x86-64 Linux")
     pytest.importorskip("cuda.bindings.driver")

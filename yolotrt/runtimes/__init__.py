@@ -67,7 +67,7 @@ def choose_runtime(
 def _cuda_refusal(model: Model | None, precision: str | None) -> str | None:
     from yolotrt.runtimes.gpu.cuda.planning import refusal
 
-    return model and refusal(model.network, precision or "fp32")
+    return refusal(model.network, precision or "fp32") if model else None
 
 
 def _best_runtime(device: int, model: Model | None, precision: str | None) -> str:
