@@ -10,7 +10,7 @@ from numbers import Integral, Real
 from typing import Any, Literal, overload
 
 from yolotrt.darknet.cfg import suggestion
-from yolotrt.darknet.model import DEFAULT_MODEL, Model
+from yolotrt.darknet.model import Model
 from yolotrt.darknet.network import Size
 from yolotrt.darknet.variants import find_variant
 from yolotrt.detections import Detections
@@ -40,7 +40,7 @@ class Detector:
 
     def __init__(
         self,
-        model: PathLike | Model = DEFAULT_MODEL,
+        model: PathLike | Model | None = None,
         weights: PathLike | None = None,
         *,
         names: PathLike | None = None,

@@ -79,7 +79,7 @@ def _open_compiled(
 
 
 def load(
-    model: PathLike | Model,
+    model: PathLike | Model | None,
     weights: PathLike | None,
     names: PathLike | None,
     size: Size | None,
@@ -97,7 +97,12 @@ def load(
                 f"{' and '.join(ignored)} cannot change a model that is loaded already; give"
                 f" {'them' if len(ignored) > 1 else 'it'} to load_model, or give Detector the cfg"
             )
-    if isinstance(model, Model) or model in list(catalog.BUILT_IN) or not is_archive(model):
+    if (
+        model is None
+        or isinstance(model, Model)
+        or model in list(catalog.BUILT_IN)
+        or not is_archive(model)
+    ):
         kind = choose_runtime(runtime, device)  # it fails sooner than a download does
         if not isinstance(model, Model):
             model = load_model(model, weights, names, size, darknet)

@@ -19,6 +19,7 @@ ORDER = [
     {"export"},
     {"runtimes"},
     {"media"},
+    {"results", "tracking"},
     {"pipeline"},
     {"quantization"},
     {"loading"},
