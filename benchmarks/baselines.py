@@ -30,7 +30,7 @@ def plain_plan(model: Model, precision: str, batch: int) -> bytes:
         )
         return {"plan": build.build_plan(job, label, len(model.network.layers), shapes)}
 
-    key = {"kind": "plain", "label": label, "weights": model.weights_sha256, **build.target(0)}
+    key = {"kind": "plain", "label": label, "weights": model.weights_sha256, **versions.platform(0)}
     return cache.cached({**key, "level": versions.optimization_level()}, label, make)["plan"]
 
 

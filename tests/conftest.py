@@ -17,7 +17,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "gpu: needs a GPU and TensorRT")
+    config.addinivalue_line("markers", "gpu(runtime): needs a GPU, and TensorRT unless named")
     config.addinivalue_line("markers", "slow: left out unless --slow is given")
 
 
@@ -25,9 +25,9 @@ def pytest_runtest_setup(item):
     if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
         pytest.skip("slow; run with --slow")
     if item.get_closest_marker("gpu"):
-        from yolotrt.runtimes import why_no_tensorrt
+        from yolotrt.runtimes import why_not
 
-        if reason := why_no_tensorrt():
+        if reason := why_not(*item.get_closest_marker("gpu").args or ["tensorrt"]):
             pytest.skip(reason)
 
 
@@ -37,7 +37,12 @@ def private_cache(tmp_path_factory):
     os.environ.setdefault("YOLOTRT_CACHE", str(tmp_path_factory.mktemp("cache")))
 
 
-@pytest.fixture(params=["cpu", pytest.param("tensorrt", marks=pytest.mark.gpu)])
+@pytest.fixture(
+    params=[
+        "cpu",
+        *(pytest.param(name, marks=pytest.mark.gpu(name)) for name in ("tensorrt", "cuda")),
+    ]
+)
 def runtime(request):
     return request.param
 

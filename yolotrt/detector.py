@@ -9,9 +9,9 @@ from contextlib import closing
 from numbers import Integral, Real
 from typing import Any, Literal, overload
 
-from yolotrt.darknet.cfg import suggestion
 from yolotrt.darknet.model import Model
 from yolotrt.darknet.network import Size
+from yolotrt.darknet.spelling import suggestion
 from yolotrt.darknet.variants import find_variant
 from yolotrt.detections import Detections
 from yolotrt.errors import YoloTrtError
@@ -77,7 +77,16 @@ class Detector:
     def __call__(
         self, picture: Any, *, conf: float | None = None, iou: float | None = None
     ) -> Detections:
-        """Detect in a path, encoded bytes, or a BGR uint8 array on the host or the GPU."""
+        """Detect in one picture.
+
+        Args:
+            picture: A path, encoded bytes, an open file, a PIL image, or a uint8 array on the host
+                or the GPU, which is BGR unless it is given as `RGB(array)`.
+            conf, iou: Thresholds, in place of the detector's.
+
+        Example:
+            found = detector("dog.jpg", conf=0.3)
+        """
         conf, iou = self.thresholds(conf, iou)
         runtime, postprocess = self.pipeline.runtime, self.pipeline.postprocess
         candidates = runtime.run_one(picture, postprocess.logit_threshold(conf))
@@ -122,7 +131,7 @@ class Detector:
             raise YoloTrtError(f"errors is {errors!r}; choose from 'raise' and 'yield'")
         shape: Sequence[int] = getattr(pictures, "shape", [])
         one_array = len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
-        one_file = isinstance(pictures, ENCODED_TYPES)
+        one_file = isinstance(pictures, ENCODED_TYPES) or hasattr(pictures, "read")
         if one_array or one_file or not isinstance(pictures, Iterable):
             raise YoloTrtError(
                 "batch() and stream() take several pictures, such as a list; call the detector"

@@ -103,9 +103,11 @@ def load(
         or model in list(catalog.BUILT_IN)
         or not is_archive(model)
     ):
-        kind = choose_runtime(runtime, device)  # it fails sooner than a download does
+        if runtime != "auto":
+            choose_runtime(runtime, device)  # it fails sooner than a download does
         if not isinstance(model, Model):
             model = load_model(model, weights, names, size, darknet)
+        kind = choose_runtime(runtime, device, model, precision)
         opening = partial(_open_compiled, kind, model, precision, calibration, device, budget)
         return Loaded(model, model.spec, opening)
 
@@ -131,7 +133,7 @@ def load(
         kind = choose_runtime(built.runtime, device)
     except YoloTrtError as error:
         raise YoloTrtError(
-            f"{model}: holds a TensorRT engine, which cannot run: {error}"
+            f"{model}: was built for --runtime {built.runtime}, which cannot run: {error}"
         ) from error
     built.check_fits(model, kind.target(device))
     return Loaded(None, spec, lambda: (built.precision, kind(spec, built.parts, device, None)))

@@ -12,7 +12,7 @@ from tests.support import ROOT
 
 ORDER = [
     {"errors", "text"},
-    {"files", "fields", "checked_json", "detections"},
+    {"files", "checked_json", "detections"},
     {"overwrite"},
     {"darknet"},
     {"vision"},
@@ -31,6 +31,8 @@ ORDER = [
     {"__init__", "__main__"},
 ]
 RANK = {part: rank for rank, parts in enumerate(ORDER) for part in parts}
+ALLOWED = {("detections", "vision")}
+"""`Detections.draw` imports the drawing code when it is called."""
 HEAVY = ("cv2", "tensorrt", "cuda", "pycuda", "onnx", "ray", "matplotlib", "requests", "tqdm")
 
 
@@ -74,7 +76,7 @@ def test_parts_import_only_from_earlier_ones():
         own = steps[1]
         assert own in RANK, f"give {own} a place in ORDER"
         for part in imported_parts(path.read_text("utf-8"), ".".join(steps[:-1])):
-            if part != own and RANK[part] >= RANK[own]:
+            if part != own and RANK[part] >= RANK[own] and (own, part) not in ALLOWED:
                 faults.append(f"{path.relative_to(ROOT)} imports {part}")
     assert faults == []
 

@@ -116,8 +116,9 @@ def engine(monkeypatch):
             return CpuRuntime.compile(model, faulty, device, batch)
 
     for module in (quantization, scoring):
-        choose = lambda name, _: Engine if name == "tensorrt" else CpuRuntime  # noqa: E731
+        choose = lambda name, *_: Engine if name == "tensorrt" else CpuRuntime  # noqa: E731
         monkeypatch.setattr(module, "choose_runtime", choose)
+    monkeypatch.setattr(quantization, "call_in_child", lambda function, *rest: function(*rest))
     return Engine
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.support import DOG, ROOT, assert_same, golden_cases
-from yolotrt import Detector, YoloTrtError
+from yolotrt import RGB, Detector, YoloTrtError
 
 REAL = pytest.mark.parametrize(
     "any_gpu", [pytest.param("real", marks=pytest.mark.gpu)], indirect=True
@@ -63,6 +63,7 @@ def test_gpu_arrays_of_any_strides(detect, cuda, context):
                 (np.pad(picture, [(1, 2), (3, 4), (0, 1)]), lambda p: p[1:-2, 3:-4]),
             ]
         ]
+        arrays.append(RGB(on_gpu(cuda, context, picture[:, :, ::-1].copy())))
         for found in [*map(detect, arrays), *detect.stream(arrays)]:
             assert_same(expected, found)
     with pytest.raises(YoloTrtError, match="float32, not uint8"):

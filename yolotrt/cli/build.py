@@ -48,8 +48,8 @@ def run(args: Namespace) -> int:
         raise YoloTrtError(
             f"{args.save_calibration}: a calibration is JSON; give a name that ends in .json"
         )
-    kind = choose_runtime(args.runtime, args.device, to_run=False)
     model = options.model_from(args)
+    kind = choose_runtime(args.runtime, args.device, model, args.precision, to_run=False)
     calibrating = args.calibration and not is_saved(args.calibration)
     pictures = find_sources(args.calibration, lambda _: None) if calibrating else []
     claims = options.claims_from(args, [one.target for one in pictures if one.is_file], model)
@@ -60,7 +60,9 @@ def run(args: Namespace) -> int:
     gate_on = "cpu" if kind.name == "cpu" else "auto"  # TensorRT-RTX can build without a GPU
     parts: dict[str, bytes] = {}
     for batch, precision in zip(batches, _precisions(args, model, gate_on, batches), strict=True):
-        parts |= kind.compile(model, precision, args.device, batch)
+        # A part that differs from the narrower batch's goes into a folder of its own.
+        for name, data in kind.compile(model, precision, args.device, batch).items():
+            parts[name if parts.get(name, data) == data else f"{batch}/{name}"] = data
     what = f"{model.spec}, runtime {kind.name}, precision {precision.name}"
     if args.output:
         target = kind.target(args.device)

@@ -149,7 +149,7 @@ class Batcher:
                 picture = read_picture(picture, grey=grey, name=job.frame.source)
             job.staged = self._runtime.stage(picture)
         except Exception as error:
-            job.result = error
+            job.result = error.with_traceback(None) if _is_bad_input(error) else error
 
     def _enqueue(self, job: Job) -> None:
         with self._work:

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import functools
 import logging
 from collections.abc import Callable
+from functools import partial
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from yolotrt.darknet.model import Model
 from yolotrt.darknet.precision import Scales
 from yolotrt.errors import YoloTrtError
 from yolotrt.quantization.calibration import Calibration, identity, is_saved
-from yolotrt.quantization.pictures import Views, sample, split
+from yolotrt.quantization.pictures import sample, split
 from yolotrt.runtimes import cache, choose_runtime
-
-if TYPE_CHECKING:
-    from yolotrt.quantization.gate import Gate
+from yolotrt.runtimes.child import call_in_child
 
 __all__ = ["Calibration", "calibrate"]
 
@@ -68,41 +66,34 @@ def _from_pictures(
     batches: tuple[int | None, ...],
 ) -> Calibration:
     """The CPU's search is cached by itself, so that every GPU and TensorRT starts from it."""
-    kind, pictures = choose_runtime(runtime, device), sample(given)
-
-    @functools.cache
-    def prepared() -> tuple[Gate, Views]:
-        from yolotrt.quantization.gate import Gate
-
-        calibrating, held_out = split(pictures, model.spec.channels == 1)
-        counts = len(calibrating.pictures), len(held_out.pictures)
-        log.info("INT8: %d pictures calibrate and %d are held out. This happens once.", *counts)
-        gate = Gate(model, calibrating, held_out, budget)
-        if sum(counts) < _FEW_PICTURES:
-            log.warning("%d pictures give INT8 only a rough check; 200 are better", sum(counts))
-        return gate, calibrating
-
-    def search() -> Calibration:
-        from yolotrt.quantization.ranges import measure_ranges
-
-        gate, calibrating = prepared()
-        return gate.check(Scales(measure_ranges(model, calibrating)))
-
+    kind, pictures = choose_runtime(runtime, device, model, "int8"), sample(given)
+    pass_gate: Callable[..., Calibration] = partial(_pass_gate, model, pictures, budget)
+    if kind.name != "cpu":  # calibrating loads ONNX Runtime, which can abort on a Jetson
+        pass_gate = partial(call_in_child, pass_gate)
     key = {"pictures": list(pictures), "budget": budget, "method": METHOD_VERSION}
-    found = _cached(model, key, "cpu", search)
+    found = _cached(model, key, "cpu", pass_gate)
     if kind.name == "cpu":
         return found
-    from yolotrt.quantization.gate import Engines
-    from yolotrt.runtimes.gpu.tensorrt.build import GRAPH_VERSION
+    key |= {"searched": found.to_json(), "batches": batches, **kind.target(device)}
+    return _cached(
+        model, key, kind.name, partial(pass_gate, found.scales, kind.name, device, batches)
+    )
 
-    key |= {
-        "searched": found.to_json(),
-        "batches": batches,
-        "graph": GRAPH_VERSION,
-        **kind.target(device),
-    }
-    engines = Engines(kind.name, device, batches)
-    return _cached(model, key, kind.name, lambda: prepared()[0].check(found.scales, engines))
+
+def _pass_gate(
+    model: Model, pictures: Any, budget: float, scales: Scales | None = None, *engines: Any
+) -> Calibration:
+    """From `scales` on these engines, or else from freshly measured ranges on the CPU."""
+    from yolotrt.quantization.gate import Engines, Gate
+    from yolotrt.quantization.ranges import measure_ranges
+
+    calibrating, held_out = split(pictures, model.spec.channels == 1)
+    counts = len(calibrating.pictures), len(held_out.pictures)
+    log.info("INT8: %d pictures calibrate and %d are held out. This happens once.", *counts)
+    gate = Gate(model, calibrating, held_out, budget)
+    if sum(counts) < _FEW_PICTURES:
+        log.warning("%d pictures give INT8 only a rough check; 200 are better", sum(counts))
+    return gate.check(scales or Scales(measure_ranges(model, calibrating)), Engines(*engines))
 
 
 def _cached(

@@ -20,6 +20,7 @@ from yolotrt.runtimes.gpu.engine import Engine
 from yolotrt.runtimes.gpu.execution import Program, Slot, Slots
 from yolotrt.runtimes.gpu.kernels import DETAILS, WEIGHTS, plan_name
 from yolotrt.runtimes.gpu.machine import find_gpus
+from yolotrt.runtimes.gpu.selfcheck import check_once
 from yolotrt.runtimes.gpu.upload import DEFAULT_STREAM, GpuPicture, Uploader, find_layout
 from yolotrt.vision.postprocess import Candidates
 
@@ -67,7 +68,8 @@ class GpuRuntime(Runtime):
             if batch in self._slots:
                 return batch
             if batch in self._given:
-                parts = self._given[batch]
+                given = self._given[batch]  # with the parts of this batch alone in a folder
+                parts: Parts = {name.removeprefix(f"{batch}/"): given[name] for name in given}
             elif self._more:
                 parts = self._more(batch)
             else:
@@ -79,6 +81,11 @@ class GpuRuntime(Runtime):
                 engine = self.load_engine(context, parts[plan_name(batch)], details)
                 program = Program(context, gpu, self.spec, engine, details, parts[WEIGHTS])
                 self._slots[batch] = Slots(program, self.depth(batch))
+            try:
+                check_once(self, parts, batch)
+            except BaseException:
+                del self._slots[batch]
+                raise
             self._given.pop(batch, None)  # a plan takes hundreds of megabytes
         return batch
 

@@ -18,7 +18,7 @@ from yolotrt.runtimes.gpu.driver import Context, check
 from yolotrt.runtimes.gpu.memory import DeviceMemory, Pool
 from yolotrt.runtimes.gpu.yuv import Formula, find_formula
 from yolotrt.vision.letterbox import resize_table
-from yolotrt.vision.pictures import check_layout, read_picture
+from yolotrt.vision.pictures import RGB, check_layout, read_picture
 from yolotrt.vision.video_picture import VideoPicture
 
 PICTURE = struct.Struct("<Q7i12x" + 3 * "Qii")
@@ -55,7 +55,8 @@ def find_layout(picture: Any, spec: Spec, context: Context) -> Layout:
         tensor = np.ascontiguousarray(picture.tensor, np.float32)
         block = (tensor.ctypes.data, tensor.nbytes)
         return Layout((spec.width, spec.height), [block], [(0, 0, 0, 0)] * 3, tensor, _TENSOR)
-    if (interface := getattr(picture, "__cuda_array_interface__", None)) is None:
+    array = picture.array if isinstance(picture, RGB) else picture
+    if (interface := getattr(array, "__cuda_array_interface__", None)) is None:
         pixels = read_picture(picture, grey=spec.channels == 1)
         if _extent(pixels.shape, pixels.strides)[1] > 2 * pixels.size:  # as for a small crop
             pixels = np.ascontiguousarray(pixels)
@@ -70,8 +71,9 @@ def find_layout(picture: Any, spec: Spec, context: Context) -> Layout:
     if _extent(shape, strides[: len(shape)])[1] > _LONGEST_STRIDE:
         raise YoloTrtError("the GPU array is spread over more than 2 GiB; pass a contiguous copy")
     with context:
-        _wait_for_producer(picture, interface)
-    return _bgr_layout(int(interface["data"][0]), shape, strides[: len(shape)], picture)
+        _wait_for_producer(array, interface)
+    layout = _bgr_layout(int(interface["data"][0]), shape, strides[: len(shape)], array)
+    return layout if array is picture else layout._replace(planes=layout.planes[::-1])
 
 
 @lru_cache(256)
