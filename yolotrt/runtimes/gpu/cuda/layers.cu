@@ -90,7 +90,7 @@ __device__ Operand split(const Raw& raw) {
 // of the loop takes 32 channels at one place of the window: the inputs go straight to registers,
 // and the weights through a ring in shared memory. The grid's y divides the turns among blocks.
 template <int N> __device__ __forceinline__ void convolve(const Step& s) {
-    constexpr int RING = 65536, CHUNK = 64, BYTES = N * 128, STAGES = RING / BYTES, AHEAD = STAGES - 2;
+    constexpr int RING = 512 * N, CHUNK = 64, BYTES = N * 128, STAGES = RING / BYTES, AHEAD = STAGES - 2;
     alignas(1024) extern __shared__ char memory[];
     const unsigned ring = __cvta_generic_to_shared(memory), full = ring + RING, empty = full + 8 * STAGES;
     const int tiles = (s.output.channels + N - 1) / N, filter = blockIdx.x % tiles * N;
@@ -229,5 +229,5 @@ template <int N> __device__ __forceinline__ void convolve(const Step& s) {
     }
 }
 
-extern "C" __global__ void __launch_bounds__(384, 1) convolve64(const Step s) { convolve<64>(s); }
-extern "C" __global__ void __launch_bounds__(256, 1) convolve128(const Step s) { convolve<128>(s); }
+extern "C" __global__ void __launch_bounds__(128, 4) convolve64(const Step s) { convolve<64>(s); }
+extern "C" __global__ void __launch_bounds__(128, 3) convolve128(const Step s) { convolve<128>(s); }

@@ -26,8 +26,6 @@ from yolotrt.runtimes.gpu.machine import find_gpus
 from yolotrt.runtimes.gpu.memory import DeviceMemory
 from yolotrt.runtimes.gpu.preprocessing import Launch, expression
 
-_SHARED = 65536 + 128
-
 
 class Tile(NamedTuple):
     """What a block of the convolution makes, and how many blocks share that sum."""
@@ -38,10 +36,15 @@ class Tile(NamedTuple):
 
 
 def choose_tile(cells: int, filters: int, turns: int, multiprocessors: int) -> Tile:
-    width = 64 if filters % 128 or (turns <= 32 and cells < 6000) else 128
-    height = 128 if width == 128 else 64
-    blocks = -(-cells // height) * filters // width
-    return Tile(height, width, max(min(multiprocessors // blocks, turns // 4), 1))
+    """The tile that is quickest by an estimate, whose microseconds were measured on an H100."""
+
+    def time(tile: Tile) -> float:
+        blocks = -(-cells // tile.cells) * filters // tile.filters * tile.splits
+        turn = 0.25 + -(-blocks // multiprocessors) * (0.12 + tile.filters / 1000)
+        return turns / tile.splits * turn + (tile.splits > 1) * (2.5 + 0.35 * tile.splits)
+
+    widths = [64] if filters % 128 else [64, 128]
+    return min((Tile(64, n, k) for n in widths for k in range(1, min(turns, 12) + 1)), key=time)
 
 
 def source(activations: Sequence[str]) -> str:
@@ -86,7 +89,7 @@ class CudaEngine:
         blocks = -(-cells // tile.cells) * filters // tile.filters
         size = 4 * blocks * tile.cells * tile.filters * tile.splits if tile.splits > 1 else 0
         grid, threads = (blocks, tile.splits), (2 * tile.cells, 1)
-        return Launch(f"convolve{tile.filters}", grid, threads, _SHARED, size), 1
+        return Launch(f"convolve{tile.filters}", grid, threads, 512 * tile.filters + 128, size), 1
 
     def _arguments(self, step: Step, addresses: Mapping[str, int]) -> list[int]:
         """`Step` in layers.cu, up to its biases."""
