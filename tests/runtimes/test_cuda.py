@@ -24,7 +24,7 @@ from yolotrt.vision.postprocess import find_candidates
 pytest.importorskip("cuda.bindings")
 from yolotrt.runtimes.gpu.cuda import runtime as cuda
 
-GPU = [pytest.param(name, marks=pytest.mark.gpu) for name in ("real", "real without wgmma")]
+GPU = [pytest.param(name, marks=pytest.mark.gpu("cuda")) for name in ("real", "real without wgmma")]
 ERROR = 5e-6
 """Of the largest magnitude in a layer, or of 1 if that is less."""
 
