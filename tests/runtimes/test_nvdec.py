@@ -44,7 +44,7 @@ def assert_as_opencv(detect, path, on_gpu=True):
         pixels = capture.read()[1]
         assert (frame.picture.frame.format.name == "cuda") == on_gpu
         assert np.array_equal(frame.image, pixels)
-        assert_same(detect(pixels), found, score=0, box=0)
+        assert_same(detect(pixels), found, score=0, pixels=0)
 
 
 @pytest.mark.parametrize("colours", [BT601, BT709, FULL_RANGE])
