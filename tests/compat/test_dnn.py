@@ -24,6 +24,7 @@ def assert_forward(net, model):
 
 def test_forward_and_detect_are_opencvs(runtime, tmp_path):
     net = dnn.readNetFromDarknet(*files("yolov4-tiny", tmp_path), runtime=runtime)
+    net.enableWinograd(True)
     assert_forward(net, "yolov4-tiny")
     found = detect(dnn, net)
     assert found.pop("nothing") == ((), (), ())
@@ -39,6 +40,7 @@ def test_the_keys_that_only_opencv_reads(tmp_path, caplog):
     net = dnn.readNet(*files("keys", tmp_path))
     net.setPreferableBackend(dnn.DNN_BACKEND_OPENCV)
     net.setPreferableTarget(dnn.DNN_TARGET_CPU)
+    net.enableWinograd(False)
     assert_forward(net, "keys")
     assert caplog.text == ""
 
@@ -74,19 +76,22 @@ def test_each_size_of_blob_runs_at_that_size(small):
 
 def test_a_gpu_target_falls_back_to_fp32_on_the_cpu(small):
     small.setPreferableTarget(dnn.DNN_TARGET_CUDA_FP16)
-    assert small.detector((32, 32)).precision == "fp32"
+    small.enableWinograd(False)
+    assert small.compiled((32, 32)).detector.precision == "fp32"
 
 
-def test_other_names_are_opencvs_and_detecting_needs_none(small, monkeypatch):
+def test_with_no_threshold_every_row_is_a_detection(small):
+    model, frame = dnn.DetectionModel(small), cv2.imread(str(DOG))
+    model.setInputParams(1 / 255, (32, 32))
+    assert len(model.detect(frame, 0)[0]) == len(model.predict(frame)[0])
+
+
+def test_other_names_are_opencvs(monkeypatch):
     assert dnn.NMSBoxes is cv2.dnn.NMSBoxes
     assert not hasattr(dnn, "noSuchThing")
-    frame = cv2.imread(str(DOG))
     monkeypatch.setitem(sys.modules, "cv2", None)
-    model = dnn.DetectionModel(small).setPreferableTarget(dnn.DNN_TARGET_CUDA)
-    model.setInputParams(0.00392, (32, 32), swapRB=True)
-    assert len(model.detect(frame, 0)[0]) == len(model.predict(frame)[0])
     with pytest.raises(YoloTrtError, match=r"dnn\.blobFromImage needs OpenCV"):
-        dnn.blobFromImage(frame)
+        dnn.blobFromImage(None)
 
 
 @pytest.mark.parametrize(

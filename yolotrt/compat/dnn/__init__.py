@@ -14,8 +14,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from yolotrt.compat.dnn.compiling import CONSTANTS
 from yolotrt.compat.dnn.detection_model import DetectionModel
-from yolotrt.compat.dnn.net import CONSTANTS, Net
+from yolotrt.compat.dnn.net import Net
 from yolotrt.compat.dnn.reading import readNet, readNetFromDarknet
 from yolotrt.compat.opencv import opencv
 

@@ -17,7 +17,6 @@ from yolotrt.compat.opencv import opencv
 from yolotrt.darknet.ops import Array
 from yolotrt.errors import YoloTrtError
 from yolotrt.runtimes.base import NetworkInput
-from yolotrt.vision.letterbox import network_input
 
 
 class DetectionModel:
@@ -106,6 +105,7 @@ class DetectionModel:
         return self
 
     def enableWinograd(self, useWinograd: bool) -> DetectionModel:
+        self._net.enableWinograd(useWinograd)
         return self
 
     def predict(self, frame: Any) -> tuple[Array, ...]:
@@ -142,27 +142,28 @@ class DetectionModel:
         return classes[kept].astype(np.int32), scores[kept], boxes[kept]
 
     def _input(self, frame: Any) -> Any:
-        """The frame itself if the runtime can prepare it as asked, which is quickest."""
+        """The frame itself where the GPU can prepare it as asked, and otherwise its blob."""
         if not all(self._size):
             raise YoloTrtError("the input size is not set; call setInputSize or setInputParams")
         if not isinstance(frame, np.ndarray) or frame.ndim not in (2, 3):
             raise YoloTrtError("the frame is not an array of pixels; was the picture found?")
-        spec = self._net.detector(self._size).spec
+        runtime = self._net.compiled(self._size).runtime
+        spec = runtime.spec
         if (channels := np.atleast_3d(frame).shape[2]) != spec.channels:
             raise YoloTrtError(
                 f"the frame has {channels} channels, and {spec.name} takes {spec.channels};"
                 " convert it with cv2.cvtColor"
             )
         scale, mean = per_channel(self._scale, channels), per_channel(self._mean, channels)
-        if self._crop or frame.dtype != np.uint8:
-            blob_of = opencv("a cropped or float frame").dnn.blobFromImage
-            levels = blob_of(frame, 1.0, self._size, swapRB=self._swap, crop=self._crop)[0]
-        else:
-            bgr = frame if self._swap or channels == 1 else frame[..., ::-1]
-            if not mean.any() and all(math.isclose(255 * x, 1, rel_tol=1e-6) for x in scale.flat):
-                return bgr
-            levels = network_input(bgr, spec) * 255
-        return NetworkInput((levels - mean) * scale)
+        plain = all(math.isclose(255 * x, 1, rel_tol=1e-6) for x in scale.flat) and not mean.any()
+        if plain and runtime.gpu is not None and frame.dtype == np.uint8 and not self._crop:
+            return frame if self._swap or channels == 1 else frame[..., ::-1]
+        blob_of = opencv("DetectionModel").dnn.blobFromImage
+        tensor = blob_of(
+            frame, 1.0, self._size, mean.ravel().tolist(), bool(self._swap), bool(self._crop)
+        )[0]
+        tensor *= scale
+        return NetworkInput(tensor)
 
 
 def _whole_boxes(boxes: Array, width: int, height: int) -> NDArray[np.int32]:

@@ -5,35 +5,23 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from yolotrt.compat.dnn.compiling import Compiled, Settings, compile_net
 from yolotrt.compat.dnn.layers import Layer, Region, opencv_layers
 from yolotrt.compat.nms import nms_centred
 from yolotrt.compat.opencv import opencv
 from yolotrt.darknet.model import load_model
 from yolotrt.darknet.ops import Array
 from yolotrt.darknet.variants import OPENCV
-from yolotrt.detector import Detector
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import PathLike
-from yolotrt.runtimes import choose_runtime
 from yolotrt.runtimes.base import NetworkInput
 
-_BACKENDS = "DEFAULT HALIDE INFERENCE_ENGINE OPENCV VKCOM CUDA WEBNN TIMVX CANN"
-_TARGETS = "CPU OPENCL OPENCL_FP16 MYRIAD VULKAN FPGA CUDA CUDA_FP16 HDDL NPU CPU_FP16"
-CONSTANTS = {
-    f"DNN_{group}_{name}": number
-    for group, names in (("BACKEND", _BACKENDS), ("TARGET", _TARGETS))
-    for number, name in enumerate(names.split())
-}
-"""Those of OpenCV 4, of which 5 has dropped some."""
-
-_CPU_TARGETS = CONSTANTS["DNN_TARGET_CPU"], CONSTANTS["DNN_TARGET_CPU_FP16"]
-_HALF_TARGETS = CONSTANTS["DNN_TARGET_CUDA_FP16"], CONSTANTS["DNN_TARGET_OPENCL_FP16"]
 _SIZES_KEPT = 4
 
 
@@ -49,17 +37,11 @@ class Net:
         model = load_model(cfg, weights, darknet=OPENCV.name)
         self._layers, self._channels = opencv_layers(model), model.spec.channels
         self._regions = {one.name: one for one in self._layers if isinstance(one, Region)}
-        self._target: int | None = None
+        self._settings = Settings()
         self._blob: Array | None = None
         self._seconds = 0.0
         files = model.cfg.absolute(), model.weights.absolute()
-
-        @lru_cache(_SIZES_KEPT)
-        def detector(size: tuple[int, int], target: int | None) -> Detector:
-            chosen = _target_options(target, options) | options
-            return Detector(*files, size=size, darknet=OPENCV.name, **chosen)
-
-        self._detector = detector
+        self._compile = lru_cache(_SIZES_KEPT)(partial(compile_net, *files, options))
 
     def setInput(
         self, blob: Any, name: str = "", scalefactor: float = 1.0, mean: Any = None
@@ -123,10 +105,11 @@ class Net:
 
         On the GPU, `DNN_TARGET_CUDA_FP16` also chooses fp16.
         """
-        self._target = targetId
+        self._settings = self._settings._replace(target=targetId)
 
     def enableWinograd(self, useWinograd: bool) -> None:
-        """Has no effect."""
+        """Whether the CPU uses Winograd's method. By default it does with up to four cores."""
+        self._settings = self._settings._replace(winograd=bool(useWinograd))
 
     def enableFusion(self, fusion: bool) -> None:
         """Has no effect."""
@@ -150,20 +133,19 @@ class Net:
                 )
         return [self._regions[name] for name in names]
 
-    def detector(self, size: tuple[int, int]) -> Detector:
-        return self._detector(size, self._target)
+    def compiled(self, size: tuple[int, int]) -> Compiled:
+        return self._compile(size, self._settings)
 
     def run(
         self, picture: Any, size: tuple[int, int], regions: Sequence[Region], conf: float = 0.0
     ) -> list[Array]:
         """Each region's rows. With `conf`, those that cannot reach that score may be left out."""
-        detector = self.detector(size)
+        runtime, postprocess, _owner = self.compiled(size)
         started = time.perf_counter()
-        runtime, postprocess = detector.pipeline.runtime, detector.pipeline.postprocess
         lowest = max(conf, min((region.thresh for region in regions), default=0))
         logit_threshold = postprocess.logit_threshold(lowest) if conf > 0 else -math.inf
         _, numbers, values = candidates = runtime.run_one(picture, logit_threshold)
-        ends = np.cumsum([0, *(head.rows for head in detector.spec.heads)])
+        ends = np.cumsum([0, *(head.rows for head in runtime.spec.heads)])
         order = numbers.argsort()
         bounds = numbers[order].searchsorted(ends)
         outputs = []
@@ -180,16 +162,6 @@ class Net:
 def per_channel(scalar: Any, channels: int) -> Array:
     """OpenCV's `Scalar` as (C, 1, 1). As there, a lone number is for the first channel only."""
     return np.append(scalar, [0] * channels)[:channels, None, None].astype(np.float32)
-
-
-def _target_options(target: int | None, options: dict[str, Any]) -> dict[str, Any]:
-    """As in OpenCV, a GPU target falls back to the CPU in fp32."""
-    if target in _CPU_TARGETS:
-        return {"runtime": "cpu"}
-    if target in _HALF_TARGETS:
-        runtime = choose_runtime(options.get("runtime", "auto"), options.get("device", 0)).name
-        return {"runtime": runtime, "precision": "fp16" if runtime == "tensorrt" else "fp32"}
-    return {}
 
 
 def _suppress(table: Array, iou: float) -> None:
