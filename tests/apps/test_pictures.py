@@ -2,6 +2,7 @@ import io
 import os
 import re
 import struct
+import sys
 import tracemalloc
 import zlib
 from pathlib import Path
@@ -32,7 +33,6 @@ MODES = {
     "ppm": "RGB 1 L",
     "gif": "RGB L RGBA",
     "jpeg2000": "RGB L RGBA",
-    "avif": "RGB L RGBA",
 }
 
 
@@ -96,12 +96,12 @@ FILES = {
     "profile-first.jpg": b"\xff\xd8\xff\xe2\xff\xff" + bytes(0xFFFD) + turned(6)[2:],
     "broken-exif.jpg": saved("JPEG", exif=b"Exif\0\0nonsense"),
     "turned-and-padded.jpg": oddities(turned(6))["zeros-at-end"],
+    "cmyk-and-padded.jpg": oddities(saved("JPEG", "CMYK"))["zeros-at-end"],
     "gamma.png": with_gamma(),
     "lossy.jpeg2000": saved("JPEG2000", irreversible=True, quality_layers=[9]),
     "jpeg.tiff": saved("TIFF", "YCbCr", compression="jpeg"),
     "text.ppm": encoded(".ppm", NOISE[:, :, :3], cv2.IMWRITE_PXM_BINARY, 0),
     "sun.ras": encoded(".ras", NOISE[:, :, :3]),
-    "deep.avif": encoded(".avif", DEEP[:, :, :3] >> 6, cv2.IMWRITE_AVIF_DEPTH, 10),
     **{f"{name}.jpg": data for name, data in oddities(RESTARTING).items()},
     **{f"{mode}.{kind}": saved(kind, mode) for kind in MODES for mode in MODES[kind].split()},
     **{
@@ -117,6 +117,9 @@ FILES = {
     **{f"deep-grey{x}": encoded(x, DEEP[:, :, 0]) for x in (".png", ".tif", ".pgm", ".jp2")},
     **{f"deep-alpha{x}": encoded(x, DEEP) for x in (".png", ".tif", ".jp2")},
 }
+if cv2.haveImageWriter(".avif"):  # not on Windows
+    FILES["deep.avif"] = encoded(".avif", DEEP[:, :, :3] >> 6, cv2.IMWRITE_AVIF_DEPTH, 10)
+    FILES |= {f"{mode}.avif": saved("AVIF", mode) for mode in ("RGB", "L", "RGBA")}
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -198,6 +201,7 @@ def test_exif_rotation_is_applied():
     np.testing.assert_array_equal(read_picture(turned(6)), np.rot90(read_picture(turned(1)), -1))
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="file names elsewhere are Unicode")
 def test_a_path_need_not_be_utf8():
     assert read_picture(put(os.fsdecode(b"caf\xe9.jpg"), saved("JPEG"))).shape == (48, 64, 3)
 
@@ -242,7 +246,7 @@ def test_a_bad_file_gets_one_line_and_nothing_else(data, cause, capfd):
     ("picture", "cause"),
     [
         ("missing.jpg", "missing.jpg: cannot be read: No such file"),
-        (Path(), "Is a directory"),
+        (Path(), "cannot be read"),
         ("\xff\xd8\0", "as bytes"),
         (None, "is None"),
         ([1, 2], "not list"),

@@ -11,17 +11,21 @@ from yolotrt import YoloTrtError
 from yolotrt.darknet import download
 
 PROCESS = """
-import logging, pathlib, resource, sys
+import logging, pathlib, sys
 from yolotrt import YoloTrtError
 from yolotrt.darknet.download import download
 logging.basicConfig(level=logging.INFO, format="%(message)s")
 url, target, size, digest, room = sys.argv[1:]
-resource.setrlimit(resource.RLIMIT_FSIZE, (int(room), int(room)))
+if int(room):
+    import resource
+    resource.setrlimit(resource.RLIMIT_FSIZE, (int(room), int(room)))
 try:
     download([url], pathlib.Path(target), int(size), digest)
 except YoloTrtError as error:
     sys.exit(str(error))
 """
+
+POSIX = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
 
 BAD = {
     "missing": "answered HTTP 404",
@@ -55,10 +59,10 @@ def fetch(mirror, target):
 
 @pytest.fixture
 def start(mirror, target):
-    """Start a download in a process whose files can grow to `room` bytes."""
+    """Start a download in a process whose files can grow to `room` bytes, if that is given."""
     started = []
 
-    def run(behaviour, room=1 << 30):
+    def run(behaviour, room=0):
         arguments = map(str, (mirror.folder(behaviour), target, len(CONTENT), DIGEST, room))
         command = [sys.executable, "-c", PROCESS, *arguments]
         started.append(subprocess.Popen(command, cwd=ROOT, stderr=subprocess.PIPE, text=True))
@@ -145,7 +149,7 @@ def test_an_existing_file_is_never_replaced(fetch, mirror, target):
     assert mirror.requests == []
 
 
-@pytest.mark.parametrize("kill", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize("kill", [signal.SIGTERM, pytest.param(signal.SIGINT, marks=POSIX)])
 def test_a_killed_download_is_not_trusted_and_resumes(start, fetch, mirror, target, part, kill):
     process = start("stalls")
     wait_for_bytes(part, process)
@@ -158,6 +162,7 @@ def test_a_killed_download_is_not_trusted_and_resumes(start, fetch, mirror, targ
     assert mirror.requests[-1] == ("good", kept)
 
 
+@POSIX
 def test_a_full_disk_is_one_line_and_resumes(start, fetch, mirror, target, part):
     process = start("good", room=300_000)
     assert process.wait() == 1

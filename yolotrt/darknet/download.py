@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import fcntl
 import logging
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 import requests
+from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from yolotrt import files
@@ -36,35 +36,36 @@ def download(urls: Sequence[str], target: Path, size: int, sha256: str) -> None:
     part = target.with_name(f"{target.name}.part")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with _locked(part) as file:
+        with _locked(target):
+            if target.exists():  # another process got there first
+                return
             try:
-                if target.exists():  # another process got there first
-                    file.truncate(0)
-                    return
-                _fill(file, urls, size, sha256)
-                os.fsync(file.fileno())
+                with open(part, "ab") as file:
+                    _fill(file, urls, size, sha256)
+                    os.fsync(file.fileno())
                 os.replace(part, target)
             finally:
-                if _length(file) == 0:
+                if part.exists() and not part.stat().st_size:
                     part.unlink()
     except OSError as error:
         raise YoloTrtError(f"{part} cannot be written: {error.strerror or error}") from error
 
 
 @contextmanager
-def _locked(part: Path) -> Iterator[BinaryIO]:
-    """Open the partial file for appending, once no other process has it."""
-    while True:
-        with open(part, "ab") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                _log.info("waiting for another download of %s", part.stem)
-                fcntl.flock(file, fcntl.LOCK_EX)
-            # Whoever held the lock may have renamed or removed the file meanwhile.
-            if part.exists() and os.path.samestat(part.stat(), os.fstat(file.fileno())):
-                yield file
-                return
+def _locked(target: Path) -> Iterator[None]:
+    """Wait until no other process is downloading this file."""
+    lock = FileLock(f"{target}.lock")
+    try:
+        held = lock.acquire(blocking=False)
+    except Timeout:
+        _log.info("waiting for another download of %s", target.name)
+        held = lock.acquire()
+    with held:
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # on Windows, filelock removes it
+                os.unlink(lock.lock_file)
 
 
 def _length(file: BinaryIO) -> int:

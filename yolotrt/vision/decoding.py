@@ -98,10 +98,11 @@ def open_header(file: BinaryIO, name: object) -> ImageFile.ImageFile:
 
 def to_grey(bgr: NDArray[Any], shares: tuple[int, ...] = _CVTCOLOR_GREY) -> NDArray[Any]:
     """One channel, by default as `cv2.cvtColor` makes it."""
-    total = np.full(bgr.shape[:2], shares[3], np.uint32)
-    for channel in range(3):
-        total += np.multiply(bgr[:, :, channel], shares[channel], dtype=np.uint32)
-    return (total >> 15).astype(bgr.dtype)
+    if bgr.itemsize == 2:
+        return ((bgr @ np.array(shares[:3], np.uint32) + shares[3]) >> 15).astype(np.uint16)
+    blue, green, red, rounding = (share / 32768 for share in shares)  # exact in float32
+    matrix = (blue, green, red, rounding - 0.5)  # Pillow adds a half itself
+    return np.array(Image.fromarray(_packed(bgr)).convert("L", matrix))
 
 
 @contextmanager
@@ -163,8 +164,11 @@ def _packed(pixels: Pixels) -> Pixels:
 
 
 def _odd_jpeg(data: bytes, grey: bool) -> Pixels:
-    """Pillow has the same libjpeg-turbo, and takes the headers that simplejpeg refuses."""
-    image = open_header(io.BytesIO(jpeg.without_padding(data)), "")
+    """A JPEG about which libjpeg has something to report."""
+    data = jpeg.without_padding(data)
+    if jpeg.size(data):
+        return jpeg.decode(data, grey, strict=False)
+    image = open_header(io.BytesIO(data), "")  # Pillow's libjpeg takes any header that can work
     if grey:
         image.draft("L", None)
     return np.asarray(image.convert("L")) if grey else np.asarray(image.convert("RGB"))[:, :, ::-1]
@@ -187,7 +191,10 @@ def _samples(image: Image.Image) -> NDArray[Any]:
         shown = list(range(256))
         shown[image.info["transparency"]] = image.info.get("background", 0)
         image = image.point(shown)
-    if image.mode not in ("L", "RGB", "RGBA"):
+    if image.mode == "RGB":  # Pillow swaps the channels faster than NumPy
+        bgr = np.frombuffer(image.tobytes("raw", "BGR"), np.uint8)
+        return bgr.reshape(image.height, image.width, 3)[:, :, ::-1]
+    if image.mode not in ("L", "RGBA"):
         image = image.convert("RGBA" if image.mode == "P" else "RGB")
     return np.asarray(image)
 
@@ -199,15 +206,18 @@ def _deep_samples(image: ImageFile.ImageFile, data: bytes) -> NDArray[Any] | Non
         shape = (image.height, image.width, len(image.getbands()))
         return np.ndarray(shape, ">u2" if layout[-1] > 255 else "u1", data, offset)
     demuxer = _DEEP_DEMUXERS.get(image.format or "")
-    may_be_deep = ";16" in str(layout) or image.format == "JPEG2000"
+    tiled = ExifTags.Base.TileWidth in getattr(image, "tag_v2", ())  # FFmpeg scrambles those
+    may_be_deep = (";16" in str(layout) and not tiled) or image.format == "JPEG2000"
     if not (demuxer and may_be_deep and image.mode in ("RGB", "RGBA")):
         return None
     import av
 
-    with av.open(io.BytesIO(data), "r", demuxer) as container:
+    # FFmpeg lacks some kinds of TIFF, such as BigTIFF, for which Pillow's high bytes must do.
+    with suppress(av.FFmpegError), av.open(io.BytesIO(data), "r", demuxer) as container:
         stored = container.streams.video[0].format
-        deep = stored is not None and stored.name.startswith(("rgb48", "rgba64"))
-        return next(container.decode(video=0)).to_ndarray() if deep else None
+        if stored is not None and stored.name.startswith(("rgb48", "rgba64")):
+            return next(container.decode(video=0)).to_ndarray()
+    return None
 
 
 def _reduced(image: Image.Image, samples: NDArray[Any], grey: bool) -> Pixels:

@@ -31,9 +31,10 @@ def size(data: bytes) -> tuple[int, int] | None:
     return width, height
 
 
-def decode(data: bytes, grey: bool) -> NDArray[np.uint8]:
-    """BGR or grey pixels. Raises ValueError if libjpeg reports anything at all."""
-    pixels: NDArray[np.uint8] = simplejpeg.decode_jpeg(data, "GRAY" if grey else "BGR")
+def decode(data: bytes, grey: bool, *, strict: bool = True) -> NDArray[np.uint8]:
+    """BGR or grey pixels. If `strict`, anything that libjpeg reports raises ValueError."""
+    colours = "GRAY" if grey else "BGR"
+    pixels: NDArray[np.uint8] = simplejpeg.decode_jpeg(data, colours, strict=strict)
     return pixels[:, :, 0] if grey else pixels
 
 
