@@ -52,11 +52,11 @@ def explain_boxes(
         return cause, move(boxes)
     if fitted := sides.fit():
         # Programs round the letterbox in their own ways, by up to a pixel of the network input.
-        slack = 1.5 * (fitted.scale * size / network).max()
+        moved = fitted(sides.expected)
+        distance = np.abs(moved - sides.expected).max()
+        slack = np.clip(1.5 * (fitted.scale * size / network).max(), distance / 10, distance / 2)
         for cause, move in known:
-            if np.abs(move(sides.expected) - fitted(sides.expected)).max() <= min(
-                slack, np.abs(sides.expected - fitted(sides.expected)).max() / 2
-            ):
+            if np.abs(move(sides.expected) - moved).max() <= slack:
                 return cause, fitted(boxes)
         return _described(fitted, size), fitted(boxes)
     # A pipeline that also fills the network input in another way gives only similar boxes.

@@ -56,10 +56,10 @@ def judge(
     found, unchecked = result.found, []
     tolerance += result.rounding
     found = replace(found, names=(*expected.names, *found.names[len(expected.names) :]))
-    if output and output.lowest_conf > selection.conf:
-        selection = replace(selection, conf=output.lowest_conf)
-        expected = expected[expected.confidence > output.lowest_conf]
-        unchecked.append(f"detections under {output.lowest_conf:g}")
+    if result.lowest_conf > selection.conf:
+        selection = replace(selection, conf=result.lowest_conf)
+        expected = expected[expected.confidence > np.float32(result.lowest_conf)]
+        unchecked.append(f"detections under {result.lowest_conf:g}")
     # Rounding may have brought a score down to the threshold.
     found = found[~(found.confidence <= np.float32(selection.conf - result.rounding.score))]
     if output and output.source in IMPORTED and len(shown := _shown(expected)) < len(expected):

@@ -11,9 +11,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from yolotrt.detections import Detections
-from yolotrt.regression.box_patterns import clipped, explain_boxes, is_inside
+from yolotrt.regression.box_patterns import explain_boxes, is_inside
 from yolotrt.regression.causes import Cause
 from yolotrt.regression.golden import Tolerance
 from yolotrt.regression.matching import Selection, class_label, match, overlaps
@@ -24,6 +25,14 @@ _MOST_ROWS = 1000
 """Of a picture's rows, the best are compared all with all."""
 _SAME_BOX_IOU = 0.9
 _MOSTLY = 0.8
+_RIVALRY = np.dtype(
+    [(name, "f4") for name in ("score", "second_label", "other_class_overlap", "own_class_iou")]
+)
+"""How a row lies to the found boxes that score at least as well: 1 if one of them is its own box
+under another class, and its largest overlaps with the other boxes."""
+
+_Option = tuple[int, list[int]]
+"""A found row's class, and the classes that its box was expected with, the best first."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +52,11 @@ def find_patterns(
 ) -> list[Cause]:
     """What the failing pictures have in common. The passing ones can refute a pattern."""
     cases = sorted(cases, key=lambda case: case.passed)[:_MOST_PICTURES]
-    cases = [case for case in cases if np.isfinite(case.found.xyxy).all()]
+    cases = [
+        replace(case, expected=case.expected[:_MOST_ROWS], found=case.found[:_MOST_ROWS])
+        for case in cases
+        if np.isfinite(case.found.xyxy).all()
+    ]
     if all(case.passed for case in cases):
         return []
     cases, box_causes = _explain_boxes(cases, network)
@@ -64,59 +77,40 @@ def _explain_boxes(cases: list[Case], network: tuple[int, int]) -> tuple[list[Ca
         named, explained = [], [(None, case.expected.xyxy) for case in cases]
     causes = [cause for cause, _ in Counter(named).most_common(1)]
 
-    moved, cut, whole = [], 0, 0
-    for case, (_, boxes) in zip(cases, explained, strict=True):
-        expected, slack = (
-            replace(case.expected, xyxy=boxes.astype(np.float32)),
-            case.tolerance.pixels,
-        )
-        if not is_inside(case.found, slack):
-            whole += 1
-        elif not is_inside(expected, 2 * slack):
-            outside = expected[np.abs(clipped(boxes, expected) - boxes).max(axis=1) > 2 * slack]
-            gaps = np.abs(outside.clip().xyxy[:_MOST_ROWS, None] - case.found.xyxy[:_MOST_ROWS])
-            if (gaps.max(axis=2) <= 2 * slack).any():
-                cut, expected = cut + (not case.may_clip), expected.clip()
-        moved.append(replace(case, expected=expected))
-    if cut and not whole:
-        causes.append(
-            Cause("clipped", "the boxes are clipped to the picture, and Darknet's are not")
-        )
-    return moved, causes
+    moved = [
+        replace(case, expected=replace(case.expected, xyxy=boxes.astype(np.float32)))
+        for case, (_, boxes) in zip(cases, explained, strict=True)
+    ]
+    if not all(is_inside(case.found, case.tolerance.pixels) for case in moved):
+        return moved, causes
+    whole = [replace(case, found=_unclipped(case)) for case in moved]
+    if not all(case.may_clip or is_inside(case.found, 2 * case.tolerance.pixels) for case in whole):
+        text = "the boxes are clipped to the picture, and Darknet's are not"
+        causes.append(Cause("clipped", text))
+    return whole, causes
+
+
+def _unclipped(case: Case) -> Detections:
+    """Each found box as the expected one that it was cut from, since clipping changes overlaps."""
+    expected, found = case.expected, case.found[:]
+    gaps = np.abs(expected.clip().xyxy - found.xyxy[:, None]).max(axis=2)
+    unlike = np.nan_to_num(np.abs(expected.confidence - found.confidence[:, None]))
+    unlike += (expected.class_id != found.class_id[:, None]) * np.float32(1e-3)
+    unlike[gaps > 2 * case.tolerance.pixels] = np.inf
+    for row in np.flatnonzero(np.isfinite(unlike).any(axis=1)):
+        found.xyxy[row] = expected.xyxy[unlike[row].argmin()]
+    return found
 
 
 def _explain_classes(cases: list[Case]) -> tuple[list[Case], list[Cause]]:
-    names = max((case.found.names for case in cases), key=len)
-    classes = len(cases[0].expected.names)
-    # For each found row that has an expected box: its class, and that box's, the likeliest first.
     options = [option for case in cases for option in _class_options(case)]
-    kept = sum(found in expected for found, expected in options)
-    for offset in (1, -1):
-        shifted = sum(
-            any((found - each - offset) % max(classes, 2) == 0 for each in expected)
-            for found, expected in options
-        )
-        if shifted > kept and shifted >= _MOSTLY * len(options):
-            side = "high" if offset > 0 else "low"
-            text = f"the classes are off by one: each number is 1 too {side}"
-            cause = Cause("class-offset", text)
-            break
-    else:
-        cause = Cause("classes", "")
-    votes = Counter((expected[0], found) for found, expected in options)
-    mapping = {expected: found for (expected, found), _ in reversed(votes.most_common())}
-    changed = {expected: found for expected, found in mapping.items() if expected != found}
-    if cause.name == "classes":
-        agreeing = sum(votes[pair] for pair in changed.items())
-        involved = sum(count for (expected, _), count in votes.items() if expected in changed)
-        if kept == len(options) or not changed or agreeing < _MOSTLY * involved:
-            return cases, []
-        pairs = [
-            f"{class_label(names, expected)} became {class_label(names, found)}"
-            for expected, found in sorted(changed.items())[:3]
-        ]
-        text = f"the boxes are right and their classes are not ({', '.join(pairs)})"
-        cause = Cause("classes", f"{text}: check the list of names, or COCO's category ids")
+    if all(found in expected for found, expected in options):
+        return cases, []
+    names = max((case.found.names for case in cases), key=len)
+    explained = _offset(options, len(cases[0].expected.names)) or _renaming(options, names)
+    if not explained:
+        return cases, []
+    cause, mapping = explained
 
     def renumbered(expected: Detections) -> Detections:
         numbers = [mapping.get(number, number) for number in expected.class_id.tolist()]
@@ -125,94 +119,130 @@ def _explain_classes(cases: list[Case]) -> tuple[list[Case], list[Cause]]:
     return [replace(case, expected=renumbered(case.expected)) for case in cases], [cause]
 
 
-def _class_options(case: Case) -> Iterator[tuple[int, list[int]]]:
-    expected, found = case.expected[:_MOST_ROWS], case.found[:_MOST_ROWS]
+def _offset(options: list[_Option], classes: int) -> tuple[Cause, dict[int, int]] | None:
+    kept = sum(found in expected for found, expected in options)
+    for step, side in ((1, "high"), (-1, "low")):
+        mapping = {number: number + step for number in range(classes)}
+        # The class that falls off the list's end may wrap round, or become any unknown one.
+        edge = classes - 1 if step > 0 else 0
+        others = range(1, classes) if step > 0 else range(classes - 1)
+        ends = Counter(found for found, each in options if edge in each and found not in others)
+        mapping[edge] = max(ends, key=ends.__getitem__, default=edge + step)
+        fitting = sum(found in map(mapping.get, expected) for found, expected in options)
+        if fitting >= _MOSTLY * len(options) and fitting > kept:
+            text = f"the classes are off by one: each number is 1 too {side}"
+            return Cause("class-offset", text), mapping
+    return None
+
+
+def _renaming(
+    options: list[_Option], names: tuple[str, ...]
+) -> tuple[Cause, dict[int, int]] | None:
+    """Some classes that become others wherever they occur."""
+    votes = Counter((found if found in each else each[0], found) for found, each in options)
+    likeliest = {expected: found for (expected, found), _ in reversed(votes.most_common())}
+    mapping = {old: new for old, new in sorted(likeliest.items()) if old != new}
+    involved = sum(count for (expected, _), count in votes.items() if expected in mapping)
+    if not mapping or sum(votes[pair] for pair in mapping.items()) < _MOSTLY * involved:
+        return None
+    pairs = [f"{class_label(names, a)} became {class_label(names, b)}" for a, b in mapping.items()]
+    text = f"the boxes are right and their classes are not ({', '.join(pairs[:3])})"
+    return Cause("classes", f"{text}: check the list of names, or COCO's category ids"), mapping
+
+
+def _class_options(case: Case) -> Iterator[_Option]:
+    expected, found = case.expected, case.found
     for row, ious in enumerate(box_iou(found.xyxy, expected.xyxy)):
         if len(same := np.flatnonzero(ious > _SAME_BOX_IOU)):
             gaps = np.nan_to_num(np.abs(expected.confidence[same] - found.confidence[row]))
-            order = gaps.argsort(kind="stable")
-            close = same[order][gaps[order] <= gaps.min() + case.tolerance.score]
-            yield int(found.class_id[row]), expected.class_id[close].tolist()
+            if (close := gaps <= case.tolerance.score).any():
+                same = same[close]
+            yield int(found.class_id[row]), expected.class_id[same].tolist()
 
 
 def _explain_choice(cases: list[Case], selection: Selection) -> Iterator[Cause]:
     """Patterns in which rows are missing, extra or scored otherwise."""
-    # For each trait that a better box can give a row: how many such rows are missing, and kept.
-    lost: Counter[str] = Counter()
-    kept: Counter[str] = Counter()
-    extra: Counter[str] = Counter()
-    missing_scores, found_scores, score_gaps = [], [], []
+    tables: dict[str, list[NDArray[np.void]]] = {"missing": [], "extra": [], "found": []}
+    score_gaps: list[float] = []
     for case in cases:
-        expected, found = case.expected[:_MOST_ROWS], case.found[:_MOST_ROWS]
+        expected, found = case.expected, case.found
         tolerance = Tolerance(case.tolerance.score, 2 * case.tolerance.pixels)
         result = match(expected, found, tolerance, selection, scores_optional=True)
+        tables["found"].append(_rivalry(found, found, selection, tolerance))
         score_gaps += [0.0] * result.matched
-        found_scores += found.confidence.tolist()
         for difference in result.differences:
             ours, theirs = difference.expected, difference.found
-            if difference.kind == "missing" and ours:
-                missing_scores.append(float(ours.confidence[0]))
-                lost.update(_traits(ours, found, selection, tolerance))
-            elif difference.kind == "extra" and theirs:
-                extra.update(["all", *_traits(theirs, found, selection, tolerance)])
-            elif ours and theirs:
+            if ours and theirs:
                 same_box = np.abs(ours.xyxy - theirs.xyxy).max() <= tolerance.pixels
-                gap = abs(float(theirs.confidence[0] - ours.confidence[0]))
-                score_gaps.append(gap if same_box else 0.0)
-        for row in range(len(found)):
-            others = found[np.arange(len(found)) < row]
-            kept.update(_traits(found[row], others, selection, tolerance))
-
-    def removed(trait: str) -> bool:
-        """Whether rows with the trait are missing, and next to none are left."""
-        return lost[trait] > 0 and kept[trait] <= (1 - _MOSTLY) * lost[trait]
-
-    lowest = min(found_scores, default=np.nan)
-    if (
-        len(missing_scores) > 1
-        and max(missing_scores) < lowest
-        and max(lost.values(), default=0) < len(missing_scores)
-    ):
+                score_gaps.append(abs(float(theirs.confidence[0] - ours.confidence[0])) * same_box)
+            elif difference.kind in tables and (row := ours or theirs):
+                tables[difference.kind].append(_rivalry(row, found, selection, tolerance))
+    missing, extra, found_rows = (
+        np.concatenate([np.empty(0, _RIVALRY), *table]) for table in tables.values()
+    )
+    repeats = any(len(np.unique(c.expected.xyxy, axis=0)) < len(c.expected) for c in cases)
+    if cause := _why_missing(missing, found_rows, selection, repeats):
+        yield cause
+    if len(extra) and (extra["own_class_iou"] > selection.iou).mean() >= _MOSTLY:
         yield Cause(
-            "threshold",
-            f"every score under {lowest:.3g} is missing: run the pipeline at the golden file's"
-            f" conf, {selection.conf:g}, or lower",
-        )
-    elif removed("under another class"):
-        yield Cause(
-            "nms-across-classes", "NMS runs across classes, and Darknet's within each class"
-        )
-    elif removed("second label"):
-        text = "there is one label a box, and Darknet keeps every class above the threshold"
-        also = "" if kept["under another class"] else " (NMS across classes would do the same)"
-        yield Cause("one-label", text + also)
-    elif selection.nms_beta is not None and removed("under its class by plain IoU"):
-        text = "NMS uses plain IoU, and this cfg's nms_kind takes the boxes' distance off it"
-        yield Cause("nms-kind", text)
-    elif lost["near its class"] >= max(_MOSTLY * len(missing_scores), 2):
-        yield Cause("nms-threshold", f"NMS removes more than at iou {selection.iou:g}")
-    if extra["under its class by plain IoU"] >= max(_MOSTLY * extra["all"], 1):
-        yield Cause(
-            "nms-threshold", f"NMS is missing, or removes less than at iou {selection.iou:g}"
+            "nms-threshold", f"NMS is absent, or removes less than at iou {selection.iou:g}"
         )
     if score_gaps and np.median(score_gaps) > 0.01:
         text = "the boxes are right and the scores are not: Darknet's are objectness times class"
         yield Cause("scores", text)
 
 
-def _traits(
-    row: Detections, others: Detections, selection: Selection, tolerance: Tolerance
-) -> Iterator[str]:
-    """How a row lies to the boxes among `others` that score at least as well."""
-    others = others[~(others.confidence < row.confidence[0] - tolerance.score)]
-    same_box = np.abs(others.xyxy - row.xyxy).max(axis=1) <= tolerance.pixels
-    own_class = others.class_id == row.class_id[0]
-    ious = overlaps(others, row, None)[:, 0]
-    if (same_box & ~own_class).any():
-        yield "second label"
-    elif (~own_class & (overlaps(others, row, selection.nms_beta)[:, 0] > selection.iou)).any():
-        yield "under another class"
-    if (~same_box & own_class & (ious > selection.iou)).any():
-        yield "under its class by plain IoU"
-    if (~same_box & own_class & (ious > 0.1)).any():
-        yield "near its class"
+def _why_missing(
+    missing: NDArray[np.void], found: NDArray[np.void], selection: Selection, has_second_labels: bool
+) -> Cause | None:
+    if not (len(missing) and len(found)):
+        return None
+
+    def removed(trait: str, above: float) -> bool:
+        """Whether rows with the trait are missing, and next to none are left."""
+        lost, left = ((rows[trait] > above).sum() for rows in (missing, found))
+        return bool(lost and left <= (1 - _MOSTLY) * lost)
+
+    iou, lowest = selection.iou, found["score"].min()
+    has_rival = (missing["second_label"] > 0) | (missing["other_class_overlap"] > iou)
+    if len(missing) > 1 and missing["score"].max() < lowest and not has_rival.all():
+        text = f"every score under {lowest:.3g} is missing: run the pipeline at conf"
+        return Cause("threshold", f"{text} {selection.conf:g}, or lower")
+    overlapped = missing["own_class_iou"]
+    plain = removed("own_class_iou", iou) and (overlapped > iou).mean() >= _MOSTLY
+    if plain and selection.nms_beta is not None:
+        text = "NMS uses plain IoU, and this cfg's nms_kind takes the boxes' distance off it"
+        return Cause("nms-kind", text)
+    most_left = found["own_class_iou"].max(initial=0.1)
+    if len(missing) > 1 and (overlapped > most_left).mean() >= _MOSTLY:
+        return Cause("nms-threshold", f"NMS removes more than at iou {iou:g}")
+    if removed("other_class_overlap", iou):
+        return Cause("nms-across-classes", "NMS runs across classes, and Darknet's within each")
+    if has_second_labels and removed("second_label", 0):
+        text = "there is one label a box, and Darknet keeps every class above the threshold"
+        ruled_out = (found["other_class_overlap"] > iou).any()
+        return Cause("one-label", text if ruled_out else f"{text} (or NMS runs across classes)")
+    return None
+
+
+def _rivalry(
+    rows: Detections, found: Detections, selection: Selection, tolerance: Tolerance
+) -> NDArray[np.void]:
+    """A `_RIVALRY` for each of `rows`."""
+    better = ~(found.confidence <= rows.confidence[:, None] - tolerance.score)
+    same_box = np.abs(found.xyxy - rows.xyxy[:, None]).max(axis=2) <= tolerance.pixels
+    own_class = found.class_id == rows.class_id[:, None]
+
+    def most(among: NDArray[np.bool_], beta: float | None) -> NDArray[np.float32]:
+        measures = np.nan_to_num(overlaps(rows, found, beta))
+        return np.asarray(measures.max(axis=1, where=better & ~same_box & among, initial=0))
+
+    table = np.zeros(len(rows), _RIVALRY)
+    table["score"] = rows.confidence
+    table["second_label"] = (better & same_box & ~own_class).any(axis=1)
+    # A second label would be gone with either mistake, so it is no sign of NMS across classes.
+    table["other_class_overlap"] = most(~own_class, selection.nms_beta) * (
+        1 - table["second_label"]
+    )
+    table["own_class_iou"] = most(own_class, None)
+    return table

@@ -38,6 +38,8 @@ class Result:
     """Gives the boxes above a threshold before NMS, where the deployment can."""
     rounding: Tolerance = EXACT
     notes: tuple[str, ...] = ()
+    lowest_conf: float = 0.0
+    """A threshold that is built in, so that the detections under it cannot be checked."""
 
 
 class Deployment(ABC):
@@ -67,6 +69,7 @@ class Running(Deployment):
     """A deployment that is given each picture, which must be the one that was recorded."""
 
     has_candidates = True
+    lowest_conf = 0.0
 
     @abstractmethod
     def detect(self, path: Path, pixels: Pixels, conf: float, iou: float) -> Detections: ...
@@ -91,7 +94,8 @@ class Running(Deployment):
             notes = ("recorded on other pixels: the two decoders read this file differently",)
         detect = partial(self.detect, path, pixels)
         candidates = partial(detect, iou=1.0) if self.has_candidates else None
-        return [Result(detect(self.golden.conf, self.golden.iou), candidates, notes=notes)]
+        found = detect(self.golden.conf, self.golden.iou)
+        return [Result(found, candidates, notes=notes, lowest_conf=self.lowest_conf)]
 
 
 def check_spec(golden: Golden, spec: Spec) -> Check:

@@ -61,7 +61,8 @@ class Graph(Running):
             wanted = _NMS_OUTPUTS if self._has_nms else {"boxes", "scores"}
             if self._takes_pictures and (absent := wanted - self._outputs.keys()):
                 raise KeyError(min(absent))
-            self._thresholds = float(self._metadata["conf"]), float(self._metadata["iou"])
+            if self._has_nms:
+                self.lowest_conf, self._iou = (float(self._metadata[k]) for k in ("conf", "iou"))
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise YoloTrtError(
                 f"{name}: lacks the metadata or the outputs of an export ({error}); {_REMEDY}"
@@ -80,18 +81,21 @@ class Graph(Running):
 
     def check(self) -> Check:
         check, golden = check_spec(self.golden, self.spec), self.golden
-        if self._has_nms:
-            conf, iou = self._thresholds
-            if self._beyond_cap:
-                check = check.noting("a picture has more candidates than its NMS takes; raise conf")
-            if conf <= golden.conf and iou == golden.iou:
-                return check
-            return check.noting(
-                f"its NMS was exported at conf {conf:g} and iou {iou:g}; to test the golden"
-                f" file's, export it with --conf {golden.conf:g} --iou {golden.iou:g}"
-            )
-        steps = "NMS" if self._takes_pictures else "resizing, decoding and NMS"
-        return check.noting(f"the graph leaves out {steps}, so yolotrt's own was used")
+        if not self._has_nms:
+            steps = "NMS" if self._takes_pictures else "resizing, decoding and NMS"
+            return check.noting(f"the graph leaves {steps} to the code round it: here yolotrt's")
+        if self._beyond_cap:
+            check = check.noting("a picture has more candidates than its NMS takes; raise conf")
+        if self.lowest_conf <= golden.conf and self._iou == golden.iou:
+            return check
+        mismatch = (
+            f"it was exported at conf {self.lowest_conf:g} and iou {self._iou:g}; export it with"
+            f" --conf {golden.conf:g} --iou {golden.iou:g} to check all of the golden file"
+        )
+        best = max(picture.detections.confidence.max(initial=0) for picture in golden.pictures)
+        if 0 < best <= self.lowest_conf:
+            return replace(check, problem=f"nothing can be compared: {mismatch}")
+        return check.noting(mismatch)
 
     def _read_spec(self) -> Spec:
         metadata = self._metadata

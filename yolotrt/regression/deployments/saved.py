@@ -45,7 +45,7 @@ def as_result(
     if output.relative:
         found.xyxy *= np.array([width, height] * 2, np.float32)
         rounding = Tolerance(rounding.score, rounding.pixels * max(width, height))
-    return Result(found, rounding=rounding)
+    return Result(found, rounding=rounding, lowest_conf=output.lowest_conf)
 
 
 def misnamed(called: frozenset[tuple[int, str]], names: tuple[str, ...]) -> str | None:
