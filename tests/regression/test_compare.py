@@ -2,15 +2,21 @@
 
 import re
 import shutil
+import sys
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import cv2
 import numpy as np
 import pytest
 
-from tests.regression.small import NAMES, SEEDS, WIDE, cfg
+from tests.regression import writers
+from tests.regression.small import NAMES, SEEDS, WIDE, cfg, golden
 from tests.support import DOG, libdarknet
+from yolotrt import Detector
+from yolotrt.regression.golden import read_golden
 from yolotrt.runtimes import trace
+from yolotrt.vision.letterbox import network_input
 from yolotrt.vision.pictures import read_picture
 
 
@@ -94,7 +100,8 @@ def test_heads_that_are_not_raw(compare, heads, change, words):
 
 
 def test_the_dump_is_the_input_and_its_picture_has_true_colours(compare):
-    assert compare(WIDE, "--dump", "input")[0] == 0
+    for _ in range(2):  # the second run replaces the first one's files
+        assert compare(WIDE, "--dump", "input", "--report", "r.html")[0] == 0
     tensor, picture = np.load("input.npy"), cv2.imread("input.png")
     assert (tensor.shape, tensor.dtype) == ((1, 3, 64, 96), np.float32)
     assert (picture[:5] == 128).all()
@@ -102,6 +109,96 @@ def test_the_dump_is_the_input_and_its_picture_has_true_colours(compare):
     status, table, _ = compare(WIDE, "input.npy")
     assert status == 0
     assert re.search("network input +ok +identical", table)
+
+
+def verdicts(table):
+    return dict(re.findall(r"^(\S.*?)  +(ok|not given|differs|DEPARTS)\b", table, re.MULTILINE))
+
+
+@pytest.fixture
+def darknets():
+    """What Darknet detected in the wide picture at a threshold of 0.1."""
+    return next(p.detections for p in read_golden(golden("pjreddie")).pictures if p.path == WIDE)
+
+
+def test_stages_that_yolotrt_would_compute_for_the_user_are_not_given(compare, small, heads):
+    tensor = network_input(WIDE, small["pjreddie"].spec)
+    np.savez("both.npz", tensor, *heads)
+    status, table, _ = compare(WIDE, "both.npz")
+    assert status == 0
+    assert [name for name, verdict in verdicts(table).items() if verdict == "ok"] == [
+        "network input",
+        "2 of layers 11 to 17",
+    ]
+    assert "Not checked: decoded pixels, boxes, NMS." in table
+    np.save("bgr.npy", tensor[::-1])
+    _, table, _ = compare(WIDE, "bgr.npy", "--conf=0.1")
+    assert list(verdicts(table).values()) == ["not given", "DEPARTS", *["not given"] * 3]
+    assert "with yolotrt computing the rest: 0 matched" in table
+
+
+@pytest.mark.parametrize("write", [writers.json_lines, writers.labels, writers.kitti])
+def test_final_boxes_are_checked_and_their_fault_is_named(
+    compare, heads, darknets, write, tmp_path
+):
+    np.savez("heads.npz", *heads)
+    command = WIDE, "heads.npz", "--conf=0.1", "--report=r.html", "--detections"
+    status, table, _ = compare(*command, write([("wide.png", darknets)], tmp_path))
+    assert (status, verdicts(table)["NMS"]) == (0, "ok"), table
+    shifted = replace(darknets, class_id=darknets.class_id + 1)
+    status, table, _ = compare(*command, write([("wide.png", shifted)], tmp_path))
+    assert status == 1
+    assert "First departure: NMS\n  - the classes are off by one" in table
+
+
+def test_final_boxes_as_an_array_and_alone(compare, darknets, tmp_path):
+    rows = np.column_stack([darknets.xyxy, darknets.confidence, darknets.class_id])
+    np.save("boxes.npy", rows)
+    status, table, _ = compare(WIDE, "boxes.npy", "--conf=0.1")
+    assert (status, list(verdicts(table).values())) == (0, ["not given"] * 4 + ["ok"])
+    path = writers.json_lines([(None, darknets[1:])], tmp_path)
+    status, table, _ = compare(WIDE, "--detections", path, "--conf=0.1")
+    assert status == 1 and "any stage that was not given" in table
+
+
+def test_final_boxes_that_follow_from_a_wrong_input_are_no_second_fault(compare, small):
+    swapped = np.ascontiguousarray(read_picture(WIDE)[..., ::-1])
+    with Detector(small["pjreddie"], runtime="cpu", conf=0.1) as detect:
+        found = detect(swapped)
+    rows = np.column_stack([found.xyxy, found.confidence, found.class_id])
+    np.savez("mine.npz", network_input(swapped, detect.spec), rows)
+    _, table, _ = compare(WIDE, "mine.npz", "--conf=0.1")
+    assert verdicts(table)["NMS"] == "differs" and "Further" not in table
+
+
+def test_sides_with_nothing_in_common_do_not_pass(compare, small, heads):
+    np.savez("heads.npz", *heads)
+    np.savez("input.npz", network_input(WIDE, small["pjreddie"].spec))
+    status, _, error = compare(WIDE, "input.npz", "heads.npz")
+    assert status == 1 and "no stage in common" in error
+
+
+@pytest.mark.parametrize(
+    ("mode", "words"), [(cv2.INTER_LINEAR, "with cv2.INTER_LINEAR"), (cv2.INTER_AREA, "not tried")]
+)
+def test_without_opencv_the_resizes_that_were_not_tried_are_named(
+    compare, mode, words, monkeypatch
+):
+    resized = cv2.resize(read_picture(WIDE), (64, 96), interpolation=mode)
+    np.save("input.npy", resized[..., ::-1].transpose(2, 0, 1) / 255)
+    monkeypatch.setitem(sys.modules, "cv2", None)
+    _, table, _ = compare(WIDE, "input.npy", "--size=64x96", "--report=r.html", fork="alexeyab")
+    assert words in table
+    assert ("yolotrt[opencv]" in table) == (mode == cv2.INTER_AREA)
+
+
+def test_for_hank_ai_opencvs_resize_is_the_right_one(compare, small):
+    options = "--size=64x96", "--darknet=hank-ai"
+    np.save("cv.npy", cv2.resize(read_picture(WIDE), (64, 96))[..., ::-1].transpose(2, 0, 1) / 255)
+    assert compare(WIDE, "cv.npy", *options, fork="alexeyab")[0] == 0
+    np.save("ab.npy", network_input(WIDE, replace(small["alexeyab"].spec, width=64, height=96)))
+    _, table, _ = compare(WIDE, "ab.npy", *options, fork="alexeyab")
+    assert "aligned corners, in float32: Darknet's is cv2.INTER_LINEAR" in table
 
 
 class Page(HTMLParser):
@@ -145,12 +242,20 @@ def test_the_report_is_self_contained_and_keeps_names_as_text(compare, tmp_path)
         (["416.npy"], r"416.npy: has shape \(3, 416, 416\), where .* input is \(3, 64, 96\)"),
         (["empty"], "empty: holds no arrays"),
         (["--dump", "wide"], "wide.png: is an input"),
+        (["--dump", "416"], "416.npy: exists, and is not a network input"),
+        (["--dump", "photo"], "photo.png: exists, and is not a picture of a network input"),
+        (["--report", "text.npy"], "text.npy: exists, and is not a report"),
+        (["--batch", "8"], "--batch is not used"),
+        (["cpu", "cpu:fp16", "--precision", "int8"], "--precision applies to neither side"),
+        (["cpu:fp16", "--calibration", "empty"], "--calibration is for int8"),
+        (["results.json"], "go after --detections"),
         (["--conf", "50"], "conf"),
         (["--weights", "w"], "either it or --weights"),
     ],
 )
 def test_mistakes_get_one_line(compare, arguments, message, tmp_path):
     (tmp_path / "text.npy").write_text("1, 2")
+    shutil.copy(WIDE, "photo.png")
     (tmp_path / "empty").mkdir()
     np.save("objects.npy", np.array([{}]))
     np.save("416.npy", np.zeros((3, 416, 416), np.uint8))

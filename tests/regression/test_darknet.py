@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -85,6 +86,16 @@ def test_any_file_name_reaches_darknet(darknet, tmp_path):
     odd = tmp_path / ("犬 $x; [1] " + "long " * 45 + ".png")
     shutil.copy(WIDE, odd)
     assert np.array_equal(darknet.decode(odd), cv2.imread(str(WIDE)))
+
+
+def test_files_reach_darknet_where_links_cannot_be_made(small, monkeypatch):
+    def refuse(*_):
+        raise OSError("a required privilege is not held")
+
+    monkeypatch.setattr(Path, "symlink_to", refuse)
+    model = small["pjreddie"]
+    with Darknet(libdarknet("pjreddie"), model.cfg, model.weights) as darknet:
+        assert len(darknet.run(WIDE, 0.1).detections) > 5
 
 
 def test_a_picture_that_darknet_cannot_decode_is_not_run_blank(darknet, tmp_path):

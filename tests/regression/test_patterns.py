@@ -129,7 +129,9 @@ def test_a_shift_is_measured(tmp_path):
         lambda found: found[:0],
         lambda found: replace(found, confidence=found.confidence + 0.002),
         on_boxes(lambda box, *_: box + np.random.default_rng(0).normal(0, 2, box.shape)),
-        on_boxes(lambda box, size, _: np.sort(np.random.default_rng(0).random(box.shape), 1) * size),
+        on_boxes(
+            lambda box, size, _: np.sort(np.random.default_rng(0).random(box.shape), 1) * size
+        ),
     ],
     ids=["best lost", "nothing", "rounding", "noise", "other boxes"],
 )

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.goldens import FOLDER
-from tests.regression.small import NAMES, SEEDS, TALL, WIDE, cfg, golden
+from tests.regression.small import NAMES, RECORDED, SEEDS, TALL, WIDE, cfg, golden
 from yolotrt import YoloTrtError
 from yolotrt.regression import verify
 from yolotrt.regression.golden import read_golden, write_golden
@@ -52,6 +52,21 @@ def test_version_1_opens(tmp_path):
     assert read.pictures[0].path == tmp_path.parent / "a.jpg"
     best = {"class_id": 1, "class_name": "犬", "confidence": 0.75, "xyxy": [-1.5, 2, 3, 400]}
     assert read.pictures[0].detections.to_dicts()[0] == best
+
+
+def test_what_the_first_release_wrote_opens_whole(small, tmp_path):
+    original = RECORDED / "odd-names.json"
+    copy = shutil.copy(original, tmp_path)
+    write_golden(read_golden(copy), tmp_path / "again")
+    assert (tmp_path / "again").read_bytes() == original.read_bytes()
+    try:
+        shutil.copy(WIDE, tmp_path / "caf\udce9 写真.png")
+    except (OSError, UnicodeError):
+        pytest.skip("needs a file system whose names may be any bytes")
+    shutil.copy(small["pjreddie"].cfg, tmp_path / "mod\udce8le.cfg")
+    shutil.copy(small["pjreddie"].weights, tmp_path / "mod\udce8le.weights")
+    result = verify(copy, runtime="cpu")
+    assert result and result.pictures[0].match.matched
 
 
 @pytest.mark.parametrize(

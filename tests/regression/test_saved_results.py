@@ -1,4 +1,4 @@
-"""`verify --detections`: the formats, their pairing with pictures, and what they leave unchecked."""
+"""`verify --detections`: the formats, pairing with pictures, and what is left unchecked."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from hypothesis import given, settings
 
 from tests.goldens import FOLDER
 from tests.regression import writers
-from tests.regression.small import NAMES, TALL, WIDE, golden
+from tests.regression.small import NAMES, TALL, WIDE, golden, last_line
 from tests.regression.test_readers import SAVINGS, damaged
 from yolotrt import YoloTrtError
 from yolotrt.regression import verify
@@ -24,10 +24,6 @@ FRAMES = [(None, each.detections) for each in PICTURES]
 UNSCORED = (writers.labels, writers.unscored_kitti)
 
 every_format = pytest.mark.parametrize("write", writers.ALL, ids=lambda write: write.__name__)
-
-
-def last_line(result):
-    return str(result).splitlines()[-1]
 
 
 @every_format
@@ -73,7 +69,10 @@ def test_an_absent_picture_without_objects_fails_where_the_format_lists_all(writ
 def test_what_alexeyabs_darknet_wrote(name, cli, tmp_path):
     (tmp_path / "n.names").write_text("\n".join(NAMES))
     recorded = read_golden(golden("alexeyab"))
-    above = [replace(p, detections=p.detections[p.detections.confidence > 0.25]) for p in recorded.pictures]
+    above = [
+        replace(p, detections=p.detections[p.detections.confidence > 0.25])
+        for p in recorded.pictures
+    ]
     write_golden(replace(recorded, conf=0.25, pictures=above), "g.json")
     status, report, _ = cli(
         "verify", "g.json", "--detections", FOLDER / "alexeyab" / name, "--names", "n.names"
@@ -91,7 +90,7 @@ def test_what_alexeyabs_darknet_wrote(name, cli, tmp_path):
 )
 def test_what_detect_writes(options, small, fork, cli):
     model = ["--model", small[fork].cfg, "--weights", small[fork].weights, "--runtime=cpu"]
-    assert cli("detect", TALL, WIDE, *model, "--conf", 0.05 + 0.05 * (len(options) == 2), *options)[0] == 0
+    assert cli("detect", TALL, WIDE, *model, "--conf=0.1", *options)[0] == 0
     status, report, _ = cli("verify", golden(fork), "--detections", "results")
     assert status == 0, report
 
@@ -183,7 +182,9 @@ def test_bad_results_get_one_line(name, text, message, cli, tmp_path):
 def test_the_results_are_never_replaced(cli, tmp_path):
     label = writers.labels(NAMED, tmp_path) / "dog.txt"
     before = shutil.copy(label, "before")
-    status, _, error = cli("verify", TRAINED, "--detections=labels", "--junit", label, "--overwrite")
+    status, _, error = cli(
+        "verify", TRAINED, "--detections=labels", "--junit", label, "--overwrite"
+    )
     assert status == 1 and "is an input" in error
     assert label.read_text() == (tmp_path / before).read_text()
 

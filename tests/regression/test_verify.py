@@ -1,6 +1,5 @@
 """`record` and `verify`, as a user runs them."""
 
-import json
 import shutil
 from xml.etree import ElementTree
 
@@ -8,8 +7,8 @@ import cv2
 import numpy as np
 import pytest
 
-from tests.regression.small import NAMES, SEEDS, SELF_TEST, TALL, WIDE, cfg, golden
-from tests.support import libdarknet, yolotrt
+from tests.regression.small import NAMES, SEEDS, SELF_TEST, TALL, WIDE, cfg, edit, golden, last_line
+from tests.support import assert_same, libdarknet, yolotrt
 from yolotrt import Detector, YoloTrtError
 from yolotrt.regression import assert_matches, verify
 from yolotrt.regression.golden import read_golden
@@ -20,12 +19,6 @@ def copied(tmp_path):
     """A golden file of one's own to edit, with its cfg and pictures."""
     shutil.copytree(SELF_TEST, tmp_path / "copy")
     return tmp_path / "copy" / golden("pjreddie").name
-
-
-def edit(path, change):
-    document = json.loads(path.read_text())
-    change(document)
-    path.write_text(json.dumps(document))
 
 
 def test_the_self_test_passes(runtime, tmp_path):
@@ -181,6 +174,13 @@ def test_the_assertion_carries_the_report(small):
     ("arguments", "message"),
     [
         (["--model", "yolov3-tiny"], "--model needs a golden file"),
+        (["--detections", "r.jsonl"], "--detections needs a golden file"),
+        (["copy/residual.json", "--pictures", "absent"], "absent: is not a folder"),
+        (["copy/residual.json", "--detections=r", "--precision=fp16"], "precision cannot apply"),
+        (["copy/residual.json", "--detections=r", "--url=u"], "detections cannot apply"),
+        (["copy/residual.json", "--url=u", "--weights=w"], "weights cannot apply"),
+        (["copy/residual.json", "--model=m.onnx", "--runtime=tensorrt"], "runtime cannot apply"),
+        (["--junit", "copy/residual.json"], "exists, and is not a JUnit report"),
         (["absent.json"], "absent.json: cannot be read"),
         ([WIDE], "is not UTF-8 text"),
         (["--score-tolerance", "nan"], "tolerance must be"),
@@ -190,4 +190,88 @@ def test_the_assertion_carries_the_report(small):
 def test_mistakes_get_one_line(arguments, message, copied, cli):
     status, report, error = cli("verify", *arguments)
     assert (status, report, error.count("\n")) == (1, "", 1)
+    assert message in error
+
+
+def test_junit_replaces_its_own_report_and_others_only_if_told(cli, tmp_path):
+    report = tmp_path / "r.xml"
+    report.write_text('<?xml version="1.0"?><testsuites name="pytest tests"/>')
+    command = "verify", golden("pjreddie"), "--runtime=cpu", "--junit", report
+    assert cli(*command)[0] == 1 and "pytest" in report.read_text()
+    assert cli(*command, "--overwrite")[0] == 0
+    assert cli(*command)[0] == 0
+
+
+@pytest.fixture
+def retrained(small, tmp_path):
+    values = np.fromfile(small["pjreddie"].weights, np.float32)
+    values[5:] *= 1 + np.random.default_rng(0).normal(0, 1e-4, len(values) - 5).astype(np.float32)
+    values.tofile(tmp_path / "new.weights")
+    return "verify", golden("pjreddie"), "--runtime=cpu", "--weights", tmp_path / "new.weights"
+
+
+def test_retrained_weights_pass_only_if_told_and_within_the_tolerances(retrained, cli):
+    wide = "--score-tolerance=0.05", "--box-tolerance=1"
+    status, report, _ = cli(*retrained, *wide)
+    assert status == 1
+    assert "is not the weights file that was recorded" in last_line(report)
+    assert "within" not in last_line(report)
+    status, report, _ = cli(*retrained, *wide, "--retrained")
+    assert status == 0 and "accepted as retrained" in report
+    status, report, _ = cli(*retrained, "--retrained")
+    assert status == 1 and "2 of 2 pictures differ" in last_line(report)
+
+
+def test_the_last_line_tells_of_a_failure_in_an_earlier_file(copied, cli):
+    copied.with_name("wide.png").unlink()
+    status, report, _ = cli("verify", copied, golden("alexeyab"), "--runtime=cpu")
+    assert status == 1
+    assert last_line(report).startswith("FAILED 1 of 2 golden files")
+    assert last_line(report).endswith("1 of 2 pictures not there")
+
+
+def test_a_pass_with_no_detections_says_that_it_compared_none(copied):
+    def empty(document):
+        document["conf"] = 1
+        for picture in document["pictures"]:
+            picture["detections"] = []
+
+    edit(copied, empty)
+    assert "not checked: scores and boxes" in last_line(verify(copied, runtime="cpu"))
+
+
+def test_a_batch_size_reaches_the_pipeline(monkeypatch):
+    monkeypatch.setattr(Detector, "__call__", None)
+    assert verify(golden("pjreddie"), runtime="cpu", batch=2)
+
+
+def test_a_snapshot_is_marked_wherever_it_is_reported(small, fork, cli):
+    model = "--model", cfg(fork), "--seed", SEEDS[fork], "--conf=0.1", "--runtime=cpu"
+    status, _, said = cli("record", WIDE, TALL, "--snapshot", "-o", "s.json", *model)
+    assert status == 0 and "snapshot" in said
+    for ours, darknets in zip(
+        *(read_golden(p).pictures for p in ("s.json", golden(fork))), strict=True
+    ):
+        assert_same(darknets.detections, ours.detections)
+    status, report, _ = cli("verify", "s.json", "--runtime=cpu", "--junit=r.xml")
+    assert status == 0 and "snapshot" in last_line(report) and "on cpu, fp32" in report
+    assert "snapshot" in ElementTree.parse("r.xml").find("testsuite").get("name")
+    with pytest.raises(AssertionError, match="are not the snapshot's"):
+        assert_matches("s.json", runtime="cpu", precision="fp16")
+    assert cli("record", WIDE, "--snapshot", "-o", "s.json", *model)[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--snapshot", "-o", "copy/residual.json"], "exists, and is not a snapshot"),
+        (["--library=x.so", "-o", "copy/tall.png"], "exists, and is not a golden file"),
+        (["--snapshot", "-o", "copy/wide.png", "--overwrite"], "is an input"),
+        (["--snapshot", "-o", "g.json", "--own-decoder"], "--own-decoder is for --library"),
+        (["--library=x.so", "-o", "g.json", "--precision=fp16"], "--precision is for --snapshot"),
+    ],
+)
+def test_record_refuses_before_it_starts(arguments, message, copied, cli):
+    status, _, error = cli("record", "copy/wide.png", *arguments)
+    assert (status, error.count("\n")) == (1, 1)
     assert message in error

@@ -51,7 +51,9 @@ def darknet_out(results, folder):
             objects.append(
                 {"class_id": class_id, "relative_coordinates": place, "confidence": round(score, 6)}
             )
-        frames.append({"frame_id": number, "objects": objects} | ({"filename": name} if name else {}))
+        frames.append(
+            {"frame_id": number, "objects": objects} | ({"filename": name} if name else {})
+        )
     return _file(folder, "out.json", json.dumps(frames))
 
 

@@ -93,7 +93,8 @@ def _faulty_nodes(node: onnx.NodeProto, pool: MaxPool) -> Iterator[onnx.NodeProt
     parts = [f"{node.name}/from{start}" for start, _, _ in blocks]
     for part, (start, stop, left) in zip(parts, blocks, strict=True):
         window = pool.size, pool.size - pool.before + left
-        pads = pool.before, left, *pool.after
+        right = pool.after[1] if left == pool.before else 0  # no wrong block reaches that side
+        pads = pool.before, left, pool.after[0], right
         columns = numpy_helper.from_array(np.arange(start, stop, dtype=np.int64))
         pooled, chosen = f"{part}/pooled", f"{part}/columns"
         yield helper.make_node("MaxPool", node.input, [pooled], kernel_shape=window, pads=pads)

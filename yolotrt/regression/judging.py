@@ -11,8 +11,8 @@ import numpy as np
 from yolotrt.darknet.formats.datasets import HIDDEN
 from yolotrt.detections import Detections
 from yolotrt.regression.box_patterns import is_inside
-from yolotrt.regression.deployments.base import Result
-from yolotrt.regression.golden import IMPORTED, Golden, GoldenPicture, Tolerance
+from yolotrt.regression.deployments.base import Deployment, NoResult, Result
+from yolotrt.regression.golden import IMPORTED, GoldenPicture, Tolerance
 from yolotrt.regression.imported import Output
 from yolotrt.regression.matching import Selection, match
 from yolotrt.regression.patterns import Case
@@ -29,20 +29,22 @@ class Judgement:
     unchecked: tuple[str, ...] = ()
 
 
-def judge_picture(
-    golden: Golden,
-    picture: GoldenPicture,
-    result: Result,
-    tolerance: Tolerance,
-    selection: Selection,
-    output: Output | None = None,
-) -> Judgement:
-    """`tolerance` is the user's, and `output` the saved results that `result` is one of."""
-    expected = picture.detections
-    if golden.source in IMPORTED:
-        result = replace(result, found=_shown(result.found, golden.names))
-    judgement = judge(expected, result, tolerance + golden.rounding, selection, output)
-    return replace(judgement, check=replace(judgement.check, name=short_name(picture.path)))
+def judge_all(
+    deployment: Deployment, picture: GoldenPicture, tolerance: Tolerance, selection: Selection
+) -> list[Judgement]:
+    """One for each result that the deployment has for the picture. `tolerance` is the user's."""
+    golden, name = deployment.golden, _short(picture.path)
+    tolerance += golden.rounding
+    judgements = []
+    try:
+        for result in deployment.results(picture):
+            if golden.source in IMPORTED:
+                result = replace(result, found=_shown(result.found, golden.names))
+            each = judge(picture.detections, result, tolerance, selection, deployment.output)
+            judgements.append(replace(each, check=replace(each.check, name=name)))
+    except NoResult as lack:
+        return [Judgement(Check(name, problem=str(lack), problem_kind=lack.kind))]
+    return judgements
 
 
 def judge(
@@ -88,7 +90,7 @@ def judge(
     return Judgement(Check("", matched, notes=result.notes), case, tuple(unchecked))
 
 
-def short_name(path: Path) -> str:
+def _short(path: Path) -> str:
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 

@@ -193,7 +193,10 @@ def _explain_choice(cases: list[Case], selection: Selection) -> Iterator[Cause]:
 
 
 def _why_missing(
-    missing: NDArray[np.void], found: NDArray[np.void], selection: Selection, has_second_labels: bool
+    missing: NDArray[np.void],
+    found: NDArray[np.void],
+    selection: Selection,
+    has_second_labels: bool,
 ) -> Cause | None:
     if not (len(missing) and len(found)):
         return None

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,27 +13,25 @@ from typing import Any
 import numpy as np
 
 from yolotrt import files
-from yolotrt.darknet.catalog import find_weights
-from yolotrt.darknet.model import Model, describe
+from yolotrt.darknet.model import describe
 from yolotrt.darknet.names import class_names
 from yolotrt.darknet.variants import find_variant
 from yolotrt.detections import Detections
 from yolotrt.detector import Detector
 from yolotrt.errors import YoloTrtError
-from yolotrt.export import export_onnx
 from yolotrt.media.progress import with_progress
-from yolotrt.regression import avx_maxpool
+from yolotrt.regression.avx_trial import look_for_avx
 from yolotrt.regression.causes import Cause
-from yolotrt.regression.deployments.base import Deployment, NoResult
+from yolotrt.regression.deployments.base import Deployment
 from yolotrt.regression.deployments.graph import Graph
 from yolotrt.regression.deployments.in_process import Function, OwnDetector, open_detector
 from yolotrt.regression.deployments.saved import SavedResults
 from yolotrt.regression.golden import SNAPSHOT, Golden, GoldenPicture, Tolerance, read_golden
-from yolotrt.regression.judging import Judgement, judge_picture, short_name
+from yolotrt.regression.judging import judge_all
 from yolotrt.regression.matching import Selection
 from yolotrt.regression.patterns import find_patterns
-from yolotrt.regression.recording import open_model, recorded_network
-from yolotrt.regression.verdict import Check, Verification
+from yolotrt.regression.recording import recorded_network
+from yolotrt.regression.verdict import Verification
 
 log = logging.getLogger("yolotrt")
 
@@ -98,15 +96,17 @@ def verify(
         judged = [
             (picture, judgement)
             for picture in shown
-            for judgement in _judge(deployment, picture, tolerance, selection)
+            for judgement in judge_all(deployment, picture, tolerance, selection)
         ]
         cases = [judgement.case for _, judgement in judged if judgement.case]
         model, advice = deployment.check(), deployment.advice
         differing = [picture for picture, each in judged if each.case and not each.case.passed]
         causes: list[Cause] = []
         if differing and not model.problem:
-            causes = _avx_causes(deployment, differing[0], tolerance, selection, stack)
+            finding = look_for_avx(deployment, differing[0], tolerance, selection)
+            causes = [finding] if isinstance(finding, Cause) else []
             causes = causes or find_patterns(cases, selection, recorded.model.size)
+            advice += f". {finding}" if isinstance(finding, str) else ""
 
     unchecked = [subject for _, judgement in judged for subject in judgement.unchecked]
     if len(cases) == len(judged) and not any(case.expected or case.found for case in cases):
@@ -177,65 +177,3 @@ def _open(
     allow("saved detections", "detections", "names", "pictures")
     names = class_names(given["names"], len(golden.names)) if "names" in given else golden.names
     return SavedResults(golden, spec, Path(given["detections"]), names)
-
-
-def _judge(
-    deployment: Deployment, picture: GoldenPicture, tolerance: Tolerance, selection: Selection
-) -> Iterator[Judgement]:
-    try:
-        for result in deployment.results(picture):
-            golden, output = deployment.golden, deployment.output
-            yield judge_picture(golden, picture, result, tolerance, selection, output)
-    except NoResult as lack:
-        yield Judgement(Check(short_name(picture.path), problem=str(lack), problem_kind=lack.kind))
-
-
-def _avx_causes(
-    deployment: Deployment,
-    picture: GoldenPicture,
-    tolerance: Tolerance,
-    selection: Selection,
-    stack: ExitStack,
-) -> list[Cause]:
-    """Blame AlexeyAB's AVX build if a side has the results of the model with its bug planted."""
-    golden = deployment.golden
-    network = recorded_network(golden)
-    pools = avx_maxpool.affected(network, find_variant(golden.darknet)) if network else []
-    if not pools or not (model := _recorded_model(deployment, stack)):
-        return []
-
-    def passes(side: Deployment, expected: GoldenPicture, limits: Tolerance) -> bool:
-        return all(each.check.passed for each in _judge(side, expected, limits, selection))
-
-    graph = export_onnx(model)
-    if not passes(Graph(golden, graph.SerializeToString(), model.cfg), picture, Tolerance()):
-        faulty = Graph(golden, avx_maxpool.with_bug(graph, model), model.cfg)
-        if passes(faulty, picture, Tolerance()):
-            return [avx_maxpool.cause("the Darknet that was recorded", pools)]
-    elif deployment.output:
-        faulty = Graph(golden, avx_maxpool.with_bug(graph, model), model.cfg)
-        its_own = replace(picture, detections=faulty.results(picture)[0].found)
-        if passes(deployment, its_own, tolerance):
-            return [avx_maxpool.cause("the pipeline", pools)]
-    return []
-
-
-def _recorded_model(deployment: Deployment, stack: ExitStack) -> Model | None:
-    """The golden file's model, if it is at hand without a download."""
-    golden, model = deployment.golden, deployment.model
-    recorded = golden.model
-    if model and model.weights_sha256 == recorded.weights_sha256:
-        return model
-    weights = recorded.weights
-    if (
-        weights is None
-        and recorded.seed is None
-        and not (weights := find_weights(str(recorded.cfg)))
-    ):
-        return None
-    with suppress(YoloTrtError):
-        opened = open_model(
-            recorded.cfg, weights, None, recorded.size, golden.darknet, recorded.seed
-        )
-        return stack.enter_context(opened)
-    return None
