@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import struct
 from contextlib import suppress
 
@@ -53,7 +54,8 @@ class Decoder:
         self._software.flush_buffers()
 
     def _orient(self, frame: av.VideoFrame) -> None:
-        self.orientation, self._oriented, self._gpu = _orientation(frame), True, None
+        self.orientation = _orientation(frame, self._software.name)
+        self._oriented, self._gpu = True, None
 
     def _try_gpu(self, keyframe: av.Packet[av.VideoStream], gpu: int) -> None:
         """Decode one frame in software, since the GPU's frames lack the display matrix."""
@@ -82,12 +84,15 @@ class Decoder:
         return frames
 
 
-def _orientation(frame: av.VideoFrame) -> Orientation:
+def _orientation(frame: av.VideoFrame, codec: str) -> Orientation:
     """By the display matrix, to the nearest quarter turn. It moves (x, y) to (ax + cy, bx + dy)."""
-    matrix = frame.side_data.get("DISPLAYMATRIX")
-    if matrix is None:
-        return Orientation()
-    a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
+    # The rotation alone cannot tell of mirroring, but the whole matrix is not always to be had:
+    # PyAV frees the name of a PNG's colour profile twice, and PyAV 17 refuses unknown side data.
+    angle = math.radians(frame.rotation)
+    a, b, c, d = math.cos(angle), -math.sin(angle), math.sin(angle), math.cos(angle)
+    with suppress(ValueError):
+        if "png" not in codec and (matrix := frame.side_data.get("DISPLAYMATRIX")):
+            a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
     if abs(b) > abs(a):
         return Orientation(transpose=True, flip_rows=b < 0, flip_columns=c < 0)
     return Orientation(flip_rows=d < 0, flip_columns=a < 0)

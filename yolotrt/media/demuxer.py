@@ -16,7 +16,7 @@ from yolotrt.vision.pictures import check_size
 USUAL_FPS = 25.0
 PLAYLIST_FORMATS = ("hls", "dash")
 
-_RESYNC_ATTEMPTS = 100_000
+_RESYNC_ATTEMPTS = 20_000
 """Each passes over as much as 64 KiB of damage."""
 _PICTURE_CODECS = ("mjpeg", "png", "bmp")
 
@@ -47,7 +47,7 @@ class Demuxer:
         self.failure: str | None = None
         """Why the packets ended, if that was an error."""
         self.packets: Iterator[av.Packet[Any]] = self._packets()
-        """Those of every stream, to be read in one thread."""
+        """Those of every stream, in the order of the file."""
 
     @property
     def fps(self) -> float | None:
@@ -62,14 +62,14 @@ class Demuxer:
         return max(self.container.size or 0, 0)
 
     def _packets(self) -> Iterator[av.Packet[Any]]:
-        packets, capture, failures = self.container.demux(), av.logging.Capture(), 0
+        packets, failures = self.container.demux(), 0
         while failures < _RESYNC_ATTEMPTS:
             try:
-                with capture as logged:
+                with av.logging.Capture() as logged:
                     packet = next(packets, None)
             except (av.error.BlockingIOError, av.InvalidDataError):
                 # The demuxer has given up its search for a packet, but can be asked to go on.
-                logged.append((av.logging.ERROR, self.container.format.name, ""))
+                logged[:] = [] if failures else [(av.logging.ERROR, self.container.format.name, "")]
                 packets, failures = self.container.demux(), failures + 1
                 continue
             except av.FFmpegError as error:
@@ -78,9 +78,7 @@ class Demuxer:
             except IndexError:  # PyAV raises it at the end, if a stream appeared on the way
                 return
             finally:
-                if logged:
-                    self.messages += logged
-                    logged.clear()
+                self.messages += logged
             if packet is None:
                 return
             if packet.size:

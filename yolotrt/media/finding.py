@@ -3,26 +3,36 @@
 from __future__ import annotations
 
 import glob
+import logging
 import os
 import re
 import stat
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from yolotrt.darknet.formats.data_file import DataFile, is_data_file
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import read_text, split_lines
+from yolotrt.media.demuxer import NoVideo
 from yolotrt.media.listing import MEDIA_SUFFIXES, file_source, first_bytes, listed, sniff
 from yolotrt.media.live import Camera
 from yolotrt.media.piped import Pipe
+from yolotrt.media.recorded import open_file
 from yolotrt.media.remote import Url
 from yolotrt.media.source import STDIN, OnError, PictureSource, Source, reraise
 from yolotrt.media.urls import is_url, without_secrets
+from yolotrt.text import counted, printable
+
+log = logging.getLogger("yolotrt")
 
 MAX_LIST_BYTES = 256 << 20
 
 _LIST_SUFFIXES = (".txt", ".list")
+_LOOKED_INTO = 8
+"""Files of each unknown suffix, as a folder can hold a great many that are not media."""
 
 
 def find_sources(sources: Any, on_error: OnError = reraise) -> list[Source]:
@@ -102,13 +112,15 @@ def _expand(source: Any, on_error: OnError) -> Iterator[Source]:
 def _existing(path: str, on_error: OnError) -> Iterator[Source]:
     mode, lower = os.stat(path).st_mode, path.lower()
     if stat.S_ISDIR(mode):
-        if not (paths := sorted(_walk(path, on_error))):
+        if not (paths := _media_among(_walk(path, on_error), path)):
             raise YoloTrtError(f"{path}: holds no pictures or videos; check the path")
         yield from map(file_source, paths)
     elif stat.S_ISCHR(mode) and os.path.realpath(path).startswith("/dev/video"):
         yield Camera(path, path)
     elif not stat.S_ISREG(mode):
         yield Pipe(path, path)
+    elif is_data_file(path):
+        yield from _existing(str(DataFile(path).file("valid", "train")), on_error)
     elif lower.endswith(_LIST_SUFFIXES) or (
         not lower.endswith(MEDIA_SUFFIXES) and sniff(first_bytes(path)) == "list"
     ):
@@ -123,7 +135,7 @@ def _existing(path: str, on_error: OnError) -> Iterator[Source]:
 
 
 def _walk(top: str, on_error: OnError) -> Iterator[str]:
-    """The pictures and videos in and below a folder, except hidden ones."""
+    """The files in and below a folder, except hidden ones."""
 
     def unreadable(error: OSError) -> None:
         on_error(YoloTrtError(f"{error.filename}: cannot be read: {error.strerror}"))
@@ -135,9 +147,7 @@ def _walk(top: str, on_error: OnError) -> Iterator[str]:
             continue
         visited.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for name in files:
-            if name.lower().endswith(MEDIA_SUFFIXES) and not name.startswith("."):
-                yield os.path.join(folder, name)
+        yield from (os.path.join(folder, name) for name in files if not name.startswith("."))
 
 
 def _glob(pattern: str) -> list[str]:
@@ -146,6 +156,31 @@ def _glob(pattern: str) -> list[str]:
     while folder and not os.path.isdir(folder):
         folder = os.path.dirname(folder)
     matches = glob.glob(glob.escape(folder) + pattern[len(folder) :], recursive=True)
-    return sorted(
-        path for path in matches if path.lower().endswith(MEDIA_SUFFIXES) and os.path.isfile(path)
-    )
+    return _media_among(filter(os.path.isfile, matches), pattern)
+
+
+def _media_among(paths: Iterable[str], place: str) -> list[str]:
+    """Those with the suffix of a picture or a video, sorted. Other media are told of."""
+    media, others = [], defaultdict(list)
+    for path in sorted(paths):
+        if path.lower().endswith(MEDIA_SUFFIXES):
+            media.append(path)
+        else:
+            others[os.path.splitext(path)[1].lower()].append(path)
+    for alike in others.values():
+        if example := next(filter(_holds_media, alike[:_LOOKED_INTO]), None):
+            log.warning(
+                "%s: passed over %s with the unknown suffix of %s, which seems to be a picture or"
+                " a video; name such files to have them read",
+                *(printable(place), counted(len(alike), "file"), printable(example)),
+            )
+    return media
+
+
+def _holds_media(path: str) -> bool:
+    with suppress(YoloTrtError, NoVideo):
+        holds = sniff(first_bytes(path)) if os.path.isfile(path) else "list"
+        if holds == "video":
+            open_file(path, path).close()
+        return holds != "list"
+    return False

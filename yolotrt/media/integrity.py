@@ -19,7 +19,7 @@ _HARMLESS_ERROR = "Found unknown-length element"
 """Matroska's, where two recordings are joined."""
 _STATE_THEIR_DURATION = ("flv", "mxf", "asf")
 """Other containers estimate it from what is there, or have a better sign of a cut."""
-_NO_ZERO_RUNS, _ZERO_RUN = ("h264", "hevc", "gif"), 2048
+_NO_ZERO_RUNS, _ZERO_RUN = ("h264", "hevc", "mjpeg", "jpeg_pipe", "gif"), 2048
 """These formats take a hole for part of a frame, and their decoders may not notice."""
 _DURATION_SLACK = 0.25
 _TRANSPORT_PACKET_BYTES = (188, 192, 204)
@@ -67,7 +67,7 @@ class Integrity:
                 self._check_continuity(packet)
             if self._avi:
                 self._avi.stamp(packet)
-            elif self._format in _NO_ZERO_RUNS and bytes(_ZERO_RUN) in bytes(packet):
+            elif self._format in _NO_ZERO_RUNS and bytes(_ZERO_RUN) in bytes(packet).rstrip(b"\0"):
                 timeline.damage()
             timeline.expect(packet)
             yield packet
@@ -142,9 +142,7 @@ class _AviTimestamps:
             self._timeline.damage()
         stamp = counted + self._skipped
         self._latest, self._longest = stamp, max(self._longest, stamp - self._latest)
-        # Where frames are reordered, only a keyframe is shown at its place in the file.
-        in_place = packet.is_keyframe or not self._stream.codec_context.has_b_frames
-        packet.pts = stamp if in_place else None
+        packet.pts = packet.dts = stamp
 
     def is_cut_short(self) -> bool:
         """The stated length includes empty chunks, by which a frame is shown for longer."""
@@ -154,7 +152,7 @@ class _AviTimestamps:
 def _ends_badly(format_: str, ending: Ending, last: av.Packet[av.VideoStream]) -> bool:
     """For the formats that state no length: whether their last bytes cannot be a true end."""
     size, tail = ending
-    if format_ == "mpegts" and tail == bytes(TAIL_BYTES):
+    if format_ in ("mpegts", *_NO_ZERO_RUNS) and tail == bytes(TAIL_BYTES):
         return True
     if format_ in ("mjpeg", "jpeg_pipe") and tail:
         return b"\xff\xd9" not in tail

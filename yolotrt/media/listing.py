@@ -17,12 +17,14 @@ from yolotrt.vision.decoding import is_picture
 
 PICTURE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".avif"),
-    *(".jp2", ".ppm", ".pgm", ".pbm", ".pnm", ".gif"),
-    *(".heic", ".heif", ".jxl"),  # not decoded, but refused aloud rather than passed over
+    *(".jp2", ".ppm", ".pgm", ".pbm", ".pnm", ".gif", ".mpo", ".dib", ".j2k", ".ras"),
+    *(".heic", ".heif", ".hif", ".jxl"),  # not decoded, but refused aloud rather than passed over
 )
 VIDEO_SUFFIXES = (
     *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts"),
     *(".wmv", ".asf", ".flv", ".3gp", ".ogv", ".mjpg", ".mjpeg", ".h264", ".h265", ".hevc", ".y4m"),
+    *(".264", ".265", ".mxf", ".vob", ".m2v", ".m1v", ".m2t", ".f4v", ".3g2", ".ogm", ".qt", ".dv"),
+    *(".dav", ".divx", ".ivf", ".nut", ".rm", ".rmvb", ".wtv"),
 )
 SNIFFED_BYTES = 256
 MEDIA_SUFFIXES = PICTURE_SUFFIXES + VIDEO_SUFFIXES
@@ -39,7 +41,11 @@ def sniff(start: bytes) -> Literal["picture", "video", "list"]:
 
 
 def listed(lines: Iterable[str], name: str, folder: str = "") -> Iterator[Source | YoloTrtError]:
-    """The files that lines name, from the working directory as in Darknet, else from `folder`."""
+    """The files that lines name, from the working directory as in Darknet.
+
+    Darknet usually runs in the list's `folder` or in the one above it, so those are tried next.
+    """
+    bases = ("", folder, os.path.normpath(os.path.join(folder, os.pardir))) if folder else ("",)
     empty = True
     for number, line in enumerate(lines, 1):
         if "\0" in line:
@@ -47,7 +53,7 @@ def listed(lines: Iterable[str], name: str, folder: str = "") -> Iterator[Source
             return
         bare = line.strip().strip("\"'")
         spellings = (line.rstrip("\r\n"), bare, bare.replace("\\", "/"))
-        paths = (os.path.join(base, text) for base in ("", folder) for text in spellings)
+        paths = (os.path.join(base, text) for base in bases for text in spellings)
         if path := next(filter(os.path.isfile, paths), None):
             yield file_source(path)
         elif bare and not bare.startswith("#"):

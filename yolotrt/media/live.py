@@ -81,8 +81,11 @@ class LiveFeed:
             before = self._count
             try:
                 with closing(self._connect()) as demuxer:
+                    duration = (demuxer.container.duration or 0) / av.time_base
+                    if duration and demuxer.format in PLAYLIST_FORMATS and self._count:
+                        raise NoVideo("the playlist has ended")
                     yield from self._connection(demuxer, announce=told)
-                    if demuxer.container.duration and not demuxer.failure and self._count > before:
+                    if duration and self._count and self._time > duration - 1:
                         return  # a recording, which a server has played to its end
                     reason = demuxer.failure or "no frame decodes"
             except NoVideo as error:

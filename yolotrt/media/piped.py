@@ -20,6 +20,9 @@ from yolotrt.media.source import STDIN, Frame, Reading, Source, spoken
 from yolotrt.vision.pictures import read_encoded
 
 _LONGEST_LINE = 1 << 16
+_MP4_STARTS = (b"ftyp", b"mdat", b"wide", b"free")
+_NO_OTHER_INPUT = {"protocol_whitelist": "none"}
+"""Otherwise a playlist in the data could make FFmpeg open any file or address."""
 
 
 class Pipe(Source):
@@ -33,32 +36,33 @@ class Pipe(Source):
                 descriptor = 0
             else:
                 descriptor = stack.enter_context(files.reading(self.target)).fileno()
-            stream = ByteStream(partial(self._read, descriptor, reading))
+            # Unlike a buffered file, os.read holds no lock that Python would wait for as it exits.
+            stream = ByteStream(partial(os.read, descriptor), self.name)
             if stream.holds != "list":
-                yield from stream.frames(self.name, reading)
+                yield from stream.frames(reading)
                 return
             text = io.TextIOWrapper(io.BufferedReader(stream), "utf-8-sig", "surrogateescape")
             for entry in listed(iter(lambda: text.readline(_LONGEST_LINE), ""), spoken(self.name)):
+                stream.check()
                 try:
                     yield from entry.frames(reading) if isinstance(entry, Source) else [entry]
                 except YoloTrtError as error:
                     yield error
-
-    def _read(self, descriptor: int, reading: Reading, size: int) -> bytes:
-        """Unlike a buffered file, this holds no lock that Python would wait for as it exits."""
-        try:
-            return b"" if reading.stop.is_set() else os.read(descriptor, size)
-        except OSError as error:
-            raise YoloTrtError(f"{spoken(self.name)}: cannot be read: {error.strerror}") from error
+            stream.check()
 
 
 class ByteStream(io.RawIOBase):
-    """A file over `read`, whose first bytes have been looked at and whose last are remembered."""
+    """A file over `read`, whose first bytes have been looked at and whose last are remembered.
 
-    def __init__(self, read: Callable[[int], bytes]) -> None:
-        self._read, self._start, self._ending = read, b"", Ending()
+    An `OSError` ends it like the end of the data, so that the frames before it are still given.
+    """
+
+    def __init__(self, read: Callable[[int], bytes], source: str) -> None:
+        self._read, self._source, self._name = read, source, spoken(source)
+        self._start, self._ending = b"", Ending()
+        self._failure: str | None = None
         # Someone who types a path waits for its result, so a whole line of text is enough.
-        while len(self._start) < SNIFFED_BYTES and (block := read(SNIFFED_BYTES)):
+        while len(self._start) < SNIFFED_BYTES and (block := self._block(SNIFFED_BYTES)):
             self._start += block
             if block.endswith(b"\n") and sniff(self._start) == "list":
                 break
@@ -69,46 +73,60 @@ class ByteStream(io.RawIOBase):
 
     def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
         size = min(len(buffer), 1 << 20)
-        block, self._unread = self._unread[:size] or self._read(size), self._unread[size:]
+        block, self._unread = self._unread[:size] or self._block(size), self._unread[size:]
         buffer[: len(block)] = block
-        tail = (self._ending.tail + block[-TAIL_BYTES:])[-TAIL_BYTES:]
-        self._ending = Ending(self._ending.size + len(block), tail)
         return len(block)
 
-    def frames(self, name: str, reading: Reading) -> Iterator[Frame]:
-        """Those of the picture or the video that it holds."""
-        if self.holds == "picture":
-            yield from _picture_frames(
-                read_encoded(io.BufferedReader(self), spoken(name)), name, reading
-            )
-        elif self._start[4:8] == b"ftyp" and b"moov" not in self._start:
-            yield from self._from_disk(name, reading)
-        else:
-            open_video = partial(Demuxer, self, spoken(name), options=_NO_OTHER_INPUT)
-            yield from recorded_frames(open_video, name, reading, lambda: self._ending)
+    def check(self) -> None:
+        """Raise the failure that ended the data, if one did."""
+        if self._failure:
+            raise YoloTrtError(f"{self._name}: cannot be read to its end ({self._failure})")
 
-    def _from_disk(self, name: str, reading: Reading) -> Iterator[Frame]:
+    def frames(self, reading: Reading) -> Iterator[Frame]:
+        """Those of the picture or the video that it holds."""
+        try:
+            if self.holds == "picture":
+                yield from self._picture(reading)
+            elif self._start[4:8] in _MP4_STARTS and b"moov" not in self._start:
+                yield from self._from_disk(reading)
+            else:
+                yield from self._video(self, reading)
+        except YoloTrtError:
+            self.check()
+            raise
+        self.check()
+
+    def _block(self, size: int) -> bytes:
+        try:
+            block = b"" if self._failure else self._read(size)
+        except OSError as error:
+            block, self._failure = b"", error.strerror
+        tail = (self._ending.tail + block[-TAIL_BYTES:])[-TAIL_BYTES:]
+        self._ending = Ending(self._ending.size + len(block), tail)
+        return block
+
+    def _picture(self, reading: Reading) -> Iterator[Frame]:
+        data = read_encoded(io.BufferedReader(self), self._name)
+        if is_animated(io.BytesIO(data)):
+            yield from self._video(io.BytesIO(data), reading)
+            return
+        self.check()
+        # A camera's MPO file holds several JPEGs too, and says so.
+        if b"\xff\xd9\xff\xd8\xff" in data and b"MPF\0" not in data[:_LONGEST_LINE]:
+            raise YoloTrtError(
+                f"{self._name}: holds several JPEGs; pipe their paths, or a video such as"
+                " `ffmpeg ... -f matroska -` writes"
+            )
+        yield Frame(self._source, 0, data)
+
+    def _video(self, file: io.IOBase, reading: Reading) -> Iterator[Frame]:
+        open_video = partial(Demuxer, file, self._name, options=_NO_OTHER_INPUT)
+        return recorded_frames(open_video, self._source, reading, lambda: self._ending)
+
+    def _from_disk(self, reading: Reading) -> Iterator[Frame]:
         """An MP4 whose index comes last cannot be read in one pass."""
         with tempfile.TemporaryDirectory(prefix="yolotrt-") as folder:
             path = os.path.join(folder, "video.mp4")
             with files.writing(path) as file:
                 shutil.copyfileobj(self, file)
-            yield from VideoFile(name, path).frames(reading)
-
-
-_NO_OTHER_INPUT = {"protocol_whitelist": "none"}
-"""Otherwise a playlist in the data could make FFmpeg open any file or address."""
-
-
-def _picture_frames(data: bytes, name: str, reading: Reading) -> Iterator[Frame]:
-    """What begins as a picture can go on as an animated GIF or as Motion JPEG."""
-    # A camera's MPO file holds several JPEGs too, and says so.
-    jpegs = data.startswith(b"\xff\xd8") and b"\xff\xd9\xff\xd8\xff" in data
-    if (jpegs and b"MPF\0" not in data[:_LONGEST_LINE]) or is_animated(io.BytesIO(data)):
-        format_ = "mjpeg" if jpegs else "gif"
-        open_video = partial(Demuxer, io.BytesIO(data), spoken(name), format=format_)
-        yield from recorded_frames(
-            open_video, name, reading, partial(Ending, len(data), data[-TAIL_BYTES:])
-        )
-    else:
-        yield Frame(name, 0, data)
+            yield from VideoFile(self._source, path).frames(reading)

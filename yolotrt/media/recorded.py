@@ -73,7 +73,7 @@ def recorded_frames(
     open_video: Callable[[], Demuxer],
     name: str,
     reading: Reading,
-    ending: Callable[[], Ending] = Ending,
+    ending: Callable[[], Ending] | None = None,
 ) -> Iterator[Frame]:
     """The frames of a video, which is opened here so that FFmpeg's first warnings are heard."""
     with warnings_enabled():
@@ -83,7 +83,7 @@ def recorded_frames(
             raise _undecodable(name, str(error)) from None
         with closing(demuxer), closing(Decoder(demuxer.stream, reading.gpu, live=False)) as decoder:
             fps, time_base = demuxer.fps or USUAL_FPS, float(demuxer.stream.time_base or 1)
-            timeline = Timeline(time_base, fps, every_packet=demuxer.format == "mov")
+            timeline = Timeline(demuxer.format, time_base, fps)
             integrity = Integrity(demuxer, timeline)
             given = 0
             for packet in integrity.packets():
@@ -102,7 +102,8 @@ def recorded_frames(
             if not given:
                 raise _undecodable(name, "no frame decodes")
             last, fault = timeline.index, timeline.finish()
-            if integrity.is_cut_short(ending()) or (not fault and integrity.ended_in_doubt()):
+            end = ending() if ending else Ending(demuxer.size)
+            if integrity.is_cut_short(end) or (not fault and integrity.ended_in_doubt()):
                 fault = f"is cut short or damaged, and ends at frame {last}"
     if fault:
         raise YoloTrtError(f"{spoken(name)}: {fault}; copy it again")

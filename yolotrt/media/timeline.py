@@ -1,7 +1,7 @@
 """Numbers and times the frames of a recorded video, and counts the ones that are lost.
 
 A gap in the timestamps proves nothing, as the frame rate may vary. It stands for lost frames only
-if FFmpeg has complained nearby.
+if FFmpeg complains nearby.
 """
 
 from __future__ import annotations
@@ -14,21 +14,22 @@ import av
 from yolotrt.text import counted
 
 _NEARBY = 64
-"""Frames by which a complaint can come before its gap, since decoders reorder and work ahead."""
+"""Frames by which a complaint can come before its gap, since decoders work ahead."""
 _REORDERED = 16
-"""The most frames by which a decoder reorders."""
+"""The most frames by which a decoder reorders, and so by which a complaint can come late."""
 _PLACEHOLDER_BYTES = 16
 """A packet this small can mean "repeat the last frame", and then gives none."""
 
 
 class Timeline:
-    """Is shown each packet before it is decoded, and each frame after.
+    """Is shown each packet before it is decoded, and each frame after."""
 
-    With `every_packet`, the container gives a packet for every frame, however damaged it is.
-    """
-
-    def __init__(self, time_base: float, fps: float, *, every_packet: bool) -> None:
-        self._time_base, self._step, self._every_packet = time_base, 1 / fps, every_packet
+    def __init__(self, format_: str, time_base: float, fps: float) -> None:
+        self._time_base, self._step = time_base, 1 / fps
+        self._has_every_packet = format_ == "mov"
+        """An MP4's index gives a packet for each frame, however damaged, so nothing is guessed."""
+        self._by_dts = format_ == "avi"
+        """Whether the presentation times are missing or out of order."""
         self.index, self.time = -1, -self._step
         """Those of the latest frame."""
         self._origin: float | None = None
@@ -36,12 +37,9 @@ class Timeline:
         self._awaited: list[int] = []
         """A heap of the timestamps of the packets whose frames are yet to come."""
         self._suspect_until: float = -1
-        self._misordered = False
-        """Whether the presentation times are out of order, so that the decoding times are used."""
-        self._gap_start, self._late = math.inf, 0
-        """The time before the latest loss, and the frames of that gap that came after it."""
-        self._lost = 0
-        self._first_lost: int | None = None
+        self._gap = self._gap_at = 0
+        """The frames that would fill the latest gaps, and the frame before the first of those."""
+        self._lost = self._first_lost = self._stragglers = 0
         self._first_damaged: int | None = None
 
     @property
@@ -65,58 +63,68 @@ class Timeline:
             heapq.heappush(self._awaited, packet.pts)
 
     def advance(self, frame: av.VideoFrame) -> bool:
-        """Move `index` and `time` on to this frame. False if it has been counted as lost."""
-        time, ticks = self.time + self._step, frame.dts if self._misordered else frame.pts
+        """Move `index` and `time` on to this frame. False if it comes too late to have a place."""
+        if frame.is_corrupt:
+            self.damage()
+        ticks, time = frame.dts if self._by_dts else frame.pts, self.time + self._step
         if ticks is not None:
-            awaited, undecoded = self._awaited, []
-            while awaited and awaited[0] <= ticks:
-                if (earlier := heapq.heappop(awaited)) < ticks:
-                    undecoded.append(earlier * self._time_base)
-            stamp = ticks * self._time_base
+            stamp, undecoded = ticks * self._time_base, self._undecoded(ticks)
             if self._origin is None:
                 damaged_start = undecoded and self._first_damaged is not None
                 self._origin = undecoded[0] if damaged_start else stamp
-            elif stamp - self._origin <= self.time:
-                if (
-                    self.is_suspect
-                    and stamp - self._origin > self._gap_start
-                    and self._late < _REORDERED
-                ):
-                    self._late += 1  # damage can make a decoder give frames out of order
+            elif (behind := self.time - (stamp - self._origin)) >= 0:
+                if self.is_suspect and self._gap + self._lost and self._stragglers < _REORDERED:
+                    self._stragglers += 1  # it has been counted as lost
                     return False
-                near = self.time - (stamp - self._origin) < _REORDERED * self._step
-                self._misordered |= near and frame.dts is not None and not self.is_suspect
+                self._by_dts |= behind < _REORDERED * self._step and frame.dts is not None
                 self._origin = stamp - time  # each of several joined recordings starts anew
             time = stamp - self._origin
-            if self.index < self._suspect_until or frame.is_corrupt:
-                self._count_lost([one - self._origin for one in undecoded], time)
-        self.index, self.time = self.index + 1, time
-        if frame.is_corrupt:
-            self.damage()
+            if undecoded or time - self.time > 1.5 * self._step:
+                self._note_gap([one - self._origin for one in undecoded], time)
+        if self._gap:
+            self._settle_gap()
+        self.index, self.time, self._stragglers = self.index + 1, time, 0
         return True
 
     def finish(self) -> str | None:
         """What is wrong with the frames, if anything."""
-        if (origin := self._origin) is not None and not self._misordered:
-            self._count_lost([pts * self._time_base - origin for pts in self._awaited], None)
+        if self._origin is not None and not self._by_dts:
+            after = (self._origin + self.time + 0.75 * self._step) / self._time_base
+            self._lose(sum(pts > after for pts in self._awaited), self.index)
         if self._lost:
-            return (
-                f"is damaged, and lacks about {counted(self._lost, 'frame')},"
-                f" from frame {self._first_lost}"
-            )
+            lost = counted(self._lost, "frame")
+            return f"is damaged, and lacks about {lost}, from frame {self._first_lost}"
         if self._first_damaged is not None:
             return f"is damaged near frame {self._first_damaged}"
         return None
 
-    def _count_lost(self, undecoded: list[float], next_time: float | None) -> None:
-        """Second fields and hidden frames give no frame either, but lie close to one that shows."""
-        after = self.time + 0.75 * self._step
-        before = math.inf if next_time is None else next_time - 0.5 * self._step
+    def _undecoded(self, ticks: int) -> list[float]:
+        """The timestamps, in seconds, of the packets before this one that gave no frame."""
+        awaited, undecoded = self._awaited, []
+        while awaited and awaited[0] <= ticks:
+            if (earlier := heapq.heappop(awaited)) < ticks:
+                undecoded.append(earlier * self._time_base)
+        return undecoded
+
+    def _note_gap(self, undecoded: list[float], end: float) -> None:
+        # Second fields and hidden frames give no frame either, but lie close to one that shows.
+        after, before = self.time + 0.75 * self._step, end - 0.5 * self._step
         count = sum(after < time < before for time in undecoded)
-        if next_time is not None and not self._every_packet:
-            count = max(count, round((next_time - self.time) / self._step) - 1)
-        if count:
-            self._first_lost = self._first_lost if self._lost else self.index + 1
-            self._lost += count
-            self.index += count
-            self._gap_start, self._late = self.time, 0
+        if not self._has_every_packet:
+            count = max(count, round((end - self.time) / self._step) - 1)
+        if not self._gap:
+            self._gap_at = self.index
+        self._gap += count
+
+    def _settle_gap(self) -> None:
+        if self.is_suspect:
+            self._lose(self._gap, self._gap_at)
+            self._gap = 0
+        elif self.index > self._gap_at + _REORDERED:
+            self._gap = 0
+
+    def _lose(self, count: int, after: int) -> None:
+        if not self._lost:
+            self._first_lost = after + 1
+        self._lost += count
+        self.index += count
