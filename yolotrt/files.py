@@ -11,9 +11,8 @@ import shutil
 import stat
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -198,31 +197,9 @@ def _is_private(folder: Path) -> bool:
     return owned and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
 
 
-class Protected:
-    """Files that no output may replace, under any name or link. None stands for no file."""
-
-    def __init__(self, inputs: Iterable[PathLike | int | None]) -> None:
-        self._inputs = inputs
-
-    def protect(self, output: PathLike) -> None:
-        if os.path.isfile(output) and _identity(output) in self._identities:
-            raise YoloTrtError(f"{output}: is an input and would be overwritten; write elsewhere")
-
-    @cached_property
-    def _identities(self) -> set[tuple[int, int] | None]:
-        return {_identity(path) for path in self._inputs if path is not None}
-
-
 def file_stamp(path: PathLike) -> tuple[int, ...]:
     """It changes when the file is written or replaced, and is empty if there is none."""
     with suppress(OSError):
         status = os.stat(path)
         return status.st_ino, status.st_size, status.st_mtime_ns
     return ()
-
-
-def _identity(path: PathLike | int) -> tuple[int, int] | None:
-    with suppress(OSError, ValueError):
-        status = os.stat(path)
-        return status.st_dev, status.st_ino
-    return None
