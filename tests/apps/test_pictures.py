@@ -316,7 +316,7 @@ def test_arrays_pass_uncopied():
     np.testing.assert_array_equal(read_picture(pixels, grey=True), grey, strict=True)
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
 @settings(max_examples=200)
 @given(
     st.sampled_from(sorted(FILES)),

@@ -12,7 +12,6 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from yolotrt.darknet.spelling import near_keys, safe_suggestion
-from yolotrt.darknet.spelling import suggestion as suggestion
 from yolotrt.darknet.training_keys import TRAINING_KEYS
 from yolotrt.darknet.unsupported import refusal
 from yolotrt.errors import YoloTrtError

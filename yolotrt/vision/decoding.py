@@ -99,7 +99,7 @@ def open_header(file: BinaryIO, name: object) -> ImageFile.ImageFile:
 def to_grey(bgr: NDArray[Any], shares: tuple[int, ...] = _CVTCOLOR_GREY) -> NDArray[Any]:
     """One channel, by default as `cv2.cvtColor` makes it."""
     if bgr.itemsize == 2:
-        return ((bgr @ np.array(shares[:3], np.uint32) + shares[3]) >> 15).astype(np.uint16)
+        return np.array((bgr @ np.array(shares[:3], np.uint32) + shares[3]) >> 15, np.uint16)
     blue, green, red, rounding = (share / 32768 for share in shares)  # exact in float32
     matrix = (blue, green, red, rounding - 0.5)  # Pillow adds a half itself
     return np.array(Image.fromarray(_packed(bgr)).convert("L", matrix))
