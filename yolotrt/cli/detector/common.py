@@ -90,5 +90,6 @@ def open_windows(stack: ExitStack) -> Windows | None:
 
 def drawn(found: Detections) -> Detections:
     """The detections that Darknet draws, best first."""
-    shown = found[~np.char.startswith(found.class_name, HIDDEN)]
-    return shown[np.argsort(-shown.confidence, kind="stable")]
+    rows = np.argsort(-found.confidence, kind="stable")
+    hidden = [found.names[number].startswith(HIDDEN) for number in found.class_id[rows]]
+    return found[rows[~np.array(hidden, bool)]]
