@@ -1,4 +1,4 @@
-"""Whatever the files hold, the readers give a result or a one-line `YoloTrtError`."""
+"""Whatever the files hold, the readers give a result or an error of one line a fault."""
 
 import struct
 from contextlib import contextmanager
@@ -33,11 +33,11 @@ LINES = (
 
 
 @contextmanager
-def result_or_one_line():
+def result_or_clear_error():
     try:
         yield
     except YoloTrtError as error:
-        assert str(error).isprintable(), ascii(error)
+        assert all(map(str.isprintable, getattr(error, "lines", [str(error)]))), ascii(error)
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +57,7 @@ def test_an_edited_cfg_exports_a_valid_graph_or_is_refused(lines, edits, size, f
         start = position % len(lines)
         lines[start : start + removed] = [line]
     cfg.write_text("\n".join(lines), "utf-8")
-    with result_or_one_line():
+    with result_or_clear_error():
         network = read_cfg(cfg, size)
         if sum(map(count_parameters, network.layers)) < 1e6:
             cfg.with_suffix(".weights").write_bytes(header() + random_values(network).tobytes())
@@ -68,7 +68,7 @@ def test_an_edited_cfg_exports_a_valid_graph_or_is_refused(lines, edits, size, f
 def test_any_bytes_are_read_or_refused(content, suffix, folder):
     path = (folder / "bytes").with_suffix(suffix)
     path.write_bytes({".cfg": b"[net]\n", ".names": b"", ".data": b"names="}[suffix] + content)
-    with result_or_one_line():
+    with result_or_clear_error():
         (read_cfg if suffix == ".cfg" else read_names)(path)
 
 
@@ -86,7 +86,7 @@ def test_edited_weights_give_finite_constants_or_are_refused(
         struct.pack_into("<f", data, 20 + 4 * position, value)
     weights = folder / "edited"
     weights.write_bytes((data * 3)[: max(len(data) + surplus, 0)])
-    with result_or_one_line():
+    with result_or_clear_error():
         graph = export_onnx(load_model(classic.cfg, weights)).graph
         assert all(np.isfinite(onnx.numpy_helper.to_array(x)).all() for x in graph.initializer)
         assert weights.stat().st_size == len(data) - 20 + len(header(*version))

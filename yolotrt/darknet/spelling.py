@@ -34,7 +34,7 @@ def safe_suggestion(word: str, choices: Collection[str]) -> str:
     """
     plain = _plain(word)
     if _SYNONYMS.get(plain) in choices:
-        return f" {word} is {_SYNONYMS[plain]} in Darknet;"
+        return f" {plain} is {_SYNONYMS[plain]} in Darknet;"
     close = [choice for choice in choices if _is_slip(plain, _plain(choice))]
     return f" did you mean {close[0]}?" if len(close) == 1 else ""
 
