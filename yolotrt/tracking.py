@@ -43,7 +43,12 @@ class Tracker:
         self._sources: dict[str, _Tracks] = {}
 
     def update(self, frame: Frame, found: Detections) -> Detections:
-        """`found` with its `track_id` column. Each source's frames must come in order."""
+        """The detections with their `track_id` column.
+
+        Args:
+            frame: Gives the source and the time. Each source's frames must come in order.
+            found: The frame's detections, which are left as they are.
+        """
         still = frame.fps is None
         source = os.path.dirname(frame.source) if still else frame.source
         tracks = self._sources.get(source)

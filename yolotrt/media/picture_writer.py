@@ -24,6 +24,7 @@ DETECTIONS = "detections"
 
 _JPEG_QUALITY = 95
 _IMAGE_DESCRIPTION = 270  # the TIFF and EXIF tag
+_TIFF_PREDICTOR = {317: 2}  # compress the differences between neighbouring pixels
 _BMP_RESERVED = slice(6, 10)
 
 
@@ -68,8 +69,8 @@ def _encode(pixels: Pixels, suffix: str, mark: bytes) -> bytes:
     exif[_IMAGE_DESCRIPTION] = mark.decode()
     text.add_text("Comment", mark)
     options: dict[str, dict[str, Any]] = {
-        "PNG": {"pnginfo": text, "compress_level": 1},
-        "TIFF": {"exif": exif, "compression": "tiff_lzw"},
+        "PNG": {"pnginfo": text, "compress_level": 1, "compress_type": zlib.Z_RLE},
+        "TIFF": {"tiffinfo": {**exif, **_TIFF_PREDICTOR}, "compression": "tiff_lzw"},
         "WEBP": {"exif": exif, "lossless": True, "method": 0},
         "BMP": {},
     }
@@ -77,7 +78,7 @@ def _encode(pixels: Pixels, suffix: str, mark: bytes) -> bytes:
     file = io.BytesIO()
     image.save(file, form, **options[form])
     if form == "BMP":  # it has no metadata, only four bytes that are the writing program's to use
-        file.getbuffer()[_BMP_RESERVED] = _short(mark)
+        file.getbuffer()[_BMP_RESERVED] = _checksum(mark)
     return file.getvalue()
 
 
@@ -91,7 +92,7 @@ def _encode_jpeg(pixels: Pixels, mark: bytes) -> bytes:
 def _is_marked(path: Path, subject: str) -> bool:
     mark = _mark(subject)
     if (start := head(path)).startswith(b"BM"):
-        return start[_BMP_RESERVED] == _short(mark)
+        return start[_BMP_RESERVED] == _checksum(mark)
     with Image.open(path) as image:
         if image.format == "JPEG":
             return image.info.get("comment") == mark
@@ -100,5 +101,5 @@ def _is_marked(path: Path, subject: str) -> bool:
         return image.getexif().get(_IMAGE_DESCRIPTION) == mark.decode()
 
 
-def _short(mark: bytes) -> bytes:
+def _checksum(mark: bytes) -> bytes:
     return zlib.crc32(mark).to_bytes(4, "little")
