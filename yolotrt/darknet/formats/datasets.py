@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from pathlib import PurePath
 
@@ -15,7 +16,8 @@ COCO_IDS = tuple(n for n in range(1, 91) if n not in (12, 26, 29, 30, 45, 66, 68
 
 def label_path(picture: str) -> str:
     """Where Darknet looks for a picture's labels: beside it, except in COCO's and VOC's layouts."""
-    path = re.sub(r"/images/(?=(train|val)201[47]/)|/JPEGImages/", "/labels/", picture, count=1)
+    layouts = r"/images/(?=(train|val)201[47]/)|/JPEGImages/"
+    path = re.sub(layouts, "/labels/", picture.replace(os.sep, "/"), count=1)
     return str(PurePath(path).with_suffix(".txt"))
 
 
