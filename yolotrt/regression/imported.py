@@ -10,6 +10,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -71,6 +72,10 @@ class Output:
     """Each class number that came with a name, and that name."""
     unknown_names: tuple[str, ...] = ()
     """Class names that the model lacks. They are numbered on from its last class."""
+
+    @cached_property
+    def has_scores(self) -> bool:
+        return any(not math.isnan(row[1]) for entry in self.entries for row in entry.rows)
 
 
 def read_output(path: files.PathLike, names: tuple[str, ...]) -> Output:

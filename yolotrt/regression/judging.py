@@ -67,8 +67,8 @@ def judge(
     if output and output.source in IMPORTED and len(shown := _shown(expected)) < len(expected):
         expected, found = shown, _shown(found)
         unchecked.append(f"classes named {HIDDEN}")
-    if output and (unscored := np.isnan(found.confidence)).any():
-        unchecked.append(SCORES if unscored.all() else "the scores that are absent")
+    if output and np.isnan(found.confidence).any():
+        unchecked.append("the scores that are absent" if output.has_scores else SCORES)
     if output and output.best_class_only:
         best = _best_classes(expected, found, tolerance)
         unchecked += ["a box's classes after its best"] * (len(best) < len(expected))

@@ -242,10 +242,8 @@ def _rivalry(
 
     table = np.zeros(len(rows), _RIVALRY)
     table["score"] = rows.confidence
-    table["second_label"] = (better & same_box & ~own_class).any(axis=1)
+    table["second_label"] = is_second = (better & same_box & ~own_class).any(axis=1)
     # A second label would be gone with either mistake, so it is no sign of NMS across classes.
-    table["other_class_overlap"] = most(~own_class, selection.nms_beta) * (
-        1 - table["second_label"]
-    )
+    table["other_class_overlap"] = most(~own_class, selection.nms_beta) * ~is_second
     table["own_class_iou"] = most(own_class, None)
     return table

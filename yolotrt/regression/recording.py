@@ -20,7 +20,7 @@ from yolotrt.detector import Detector, threshold
 from yolotrt.errors import YoloTrtError
 from yolotrt.media.listing import listed
 from yolotrt.media.source import Source
-from yolotrt.regression import avx_maxpool, imported
+from yolotrt.regression import imported
 from yolotrt.regression.darknet import Darknet
 from yolotrt.regression.golden import (
     EXACT,
@@ -136,6 +136,8 @@ def record(
 
 
 def _warn_of_avx(darknet: Darknet, model: Model, tensor: NDArray[np.float32]) -> None:
+    from yolotrt.regression import avx_maxpool  # ONNX is slow to import
+
     if darknet.has_layers and (pools := avx_maxpool.affected(model.network, model.variant)):
         outputs = [tensor, *darknet.run(tensor, layers=True).layers]
         for pool in pools:

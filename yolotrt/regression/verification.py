@@ -20,10 +20,8 @@ from yolotrt.detections import Detections
 from yolotrt.detector import Detector
 from yolotrt.errors import YoloTrtError
 from yolotrt.media.progress import with_progress
-from yolotrt.regression.avx_trial import look_for_avx
 from yolotrt.regression.causes import Cause
 from yolotrt.regression.deployments.base import Deployment
-from yolotrt.regression.deployments.graph import Graph
 from yolotrt.regression.deployments.in_process import Function, OwnDetector, open_detector
 from yolotrt.regression.deployments.saved import SavedResults
 from yolotrt.regression.golden import SNAPSHOT, Golden, GoldenPicture, Tolerance, read_golden
@@ -103,6 +101,8 @@ def verify(
         differing = [picture for picture, each in judged if each.case and not each.case.passed]
         causes: list[Cause] = []
         if differing and not model.problem:
+            from yolotrt.regression.avx_trial import look_for_avx  # ONNX is slow to import
+
             finding = look_for_avx(deployment, differing[0], tolerance, selection)
             causes = [finding] if isinstance(finding, Cause) else []
             causes = causes or find_patterns(cases, selection, recorded.model.size)
@@ -151,6 +151,8 @@ def _open(
         allow("a ready pipeline", "pipeline", "pictures", "retrained")
         return OwnDetector(golden, pipeline, retrained)
     if str(given.get("model")).lower().endswith(".onnx"):
+        from yolotrt.regression.deployments.graph import Graph  # ONNX Runtime is slow to import
+
         on_cpu = ["runtime"] * (given.get("runtime") in ("cpu", "auto"))
         allow("an ONNX file, which runs as it is on the CPU", "model", "pictures", *on_cpu)
         with files.reading(given["model"]):

@@ -124,11 +124,7 @@ class Library:
 
     def layers(self) -> list[Floats]:
         """Every layer's output for the last prediction. A head's entry is its input."""
-        net: Any = self.net
-        if self.alexeyab:  # takes the struct by value; a copy that is too long does no harm
-            size = _allocated_size(self.net)
-            opaque = type("Network", (c.Structure,), {"_fields_": [("bytes", c.c_char * size)]})
-            net = c.cast(self.net, c.POINTER(opaque)).contents
+        net = _by_value(self.net) if self.alexeyab else self.net
         outputs: list[Floats] = []
         for index, section in enumerate(self.sections):
             if section.kind in HEADS:
@@ -209,12 +205,14 @@ class Library:
         return function(*arguments)
 
 
-def _allocated_size(pointer: c.c_void_p) -> int:
-    """The size of a block from malloc, which each C library tells under a name of its own."""
-    if sys.platform == "win32":
-        return int(c.cdll.ucrtbase._msize(pointer))
+def _by_value(pointer: c.c_void_p) -> Any:
+    """A struct of unknown size from malloc, as the argument of a function that takes a copy."""
+    if sys.platform == "win32":  # its calling convention passes a large struct as a pointer
+        return pointer
     name = "malloc_size" if sys.platform == "darwin" else "malloc_usable_size"
-    return int(getattr(c.CDLL(None), name)(pointer))
+    size = getattr(c.CDLL(None), name)(pointer)  # a copy that is too long does no harm
+    opaque = type("Network", (c.Structure,), {"_fields_": [("bytes", c.c_char * size)]})
+    return c.cast(pointer, c.POINTER(opaque)).contents
 
 
 def serve(folder: str) -> None:

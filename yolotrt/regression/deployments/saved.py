@@ -120,7 +120,8 @@ def pair_by_name(output: Output, pictures: Sequence[Path], where: Path) -> dict[
         # A name with a backslash in it is a whole name on Linux, and a path on Windows.
         namesakes = by_name.get(PurePath(str(entry.name)).name) or by_name.get(written.name, [])
         shared = [_shared_folders(written, picture) for picture in namesakes]
-        best = [path for path, count in zip(namesakes, shared, strict=True) if count == max(shared)]
+        most = max(shared, default=0)
+        best = [path for path, count in zip(namesakes, shared, strict=True) if count == most]
         if len(best) > 1:
             raise YoloTrtError(
                 f"{where}: {_described(entry)} may stand for {best[0]} or for {best[1]}; give the"
