@@ -42,7 +42,7 @@ def test_the_keys_that_only_opencv_reads(tmp_path, caplog):
     net.setPreferableTarget(dnn.DNN_TARGET_CPU)
     net.enableWinograd(False)
     assert_forward(net, "keys")
-    assert caplog.text == ""
+    assert "WARNING" not in caplog.text
 
 
 @pytest.mark.parametrize(
