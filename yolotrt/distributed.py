@@ -6,37 +6,40 @@ import importlib
 import logging
 import math
 import os
-import pickle
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from heapq import heappop, heappush
 from typing import Any
 from unittest.mock import patch
 
 from yolotrt.darknet.model import DEFAULT_MODEL
-from yolotrt.detections import Detections
 from yolotrt.detector import Detector, Results
 from yolotrt.errors import YoloTrtError
-from yolotrt.media import Frame, Source, find_sources
+from yolotrt.media import Source, find_sources
 from yolotrt.media.progress import with_progress
 from yolotrt.media.source import OnError, reraise
-from yolotrt.pipeline import expected_frames
+from yolotrt.pipeline import Outcome, expected_frames
 
 log = logging.getLogger("yolotrt")
 
 _COLUMNS = ("bytes", "image", "path", "item")
 _PICTURES_A_TASK = 256
-_RESULTS_A_BLOCK = 1024
+_TASKS_AN_ACTOR = 2
+"""One runs while the next is on its way."""
+_TASKS_AHEAD = 8
+"""For each actor. It bounds the results that wait behind a slow task."""
+_MAX_LOSSES = 5
+_LOADING = -1
 
 # Ray Data reads this throughout a run, and with statistics on it polls for a Prometheus server.
 _NO_STATISTICS = {"RAY_USAGE_STATS_ENABLED": "0"}
-_LOCAL_CLUSTER = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this keeps Ray on loopback
-    # Even with its statistics off, Ray asks the cloud providers' metadata addresses over plain
-    # HTTP. With a proxy that has no host, those requests fail before they connect.
-    "http_proxy": "none://",
-    "no_proxy": "",
-}
+# Even with its statistics off, Ray asks the cloud providers' metadata addresses over plain HTTP.
+# With a proxy that has no host, those requests fail before they connect.
+_NO_METADATA = {"http_proxy": "none://", "no_proxy": ""}
+# On Linux too, this variable keeps Ray on loopback.
+_LOCAL_CLUSTER = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", **_NO_METADATA}
 
 
 class BatchDetector:
@@ -86,11 +89,13 @@ def detect_dataset(
 ) -> Any:
     """A Ray data set with `BatchDetector`'s columns, computed on all of the cluster."""
     options = _portable({"model": model, **options})
+    actors, needs = _pool(options, spare_cpus=1)
     return dataset.map_batches(
         BatchDetector,
         fn_constructor_kwargs={"column": column, **options},
         batch_size=64,
-        **_pool(options, spare_cpus=1),
+        compute=_imported("ray.data").ActorPoolStrategy(size=actors),
+        **needs,
     )
 
 
@@ -120,10 +125,17 @@ def connected(address: str = "local") -> Iterator[None]:
     data_log = logging.getLogger("ray.data")
     with patch.dict(os.environ, _NO_STATISTICS), ExitStack() as ending:
         ending.callback(data_log.setLevel, data_log.level)
+        # Ray would print its notices, such as a host's death, among the results.
+        ending.enter_context(patch("ray._private.worker.print_to_stdstream", _log, create=True))
         _start(ray, address)
         ending.callback(ray.shutdown)
         data_log.setLevel(logging.CRITICAL)
         yield
+
+
+def _log(notice: Mapping[str, Any], **_: Any) -> None:
+    for message in notice["lines"]:
+        log.warning("Ray: %s", message.partition("\n")[0])
 
 
 def _start(ray: Any, address: str) -> None:
@@ -142,44 +154,101 @@ def _start(ray: Any, address: str) -> None:
 
 
 class _Scanner:
-    """Turns a task's sources into blocks of results and errors, in order."""
+    """The actor behind `scan`."""
 
-    def __init__(self, options: dict[str, Any]) -> None:
+    def load(self, options: dict[str, Any]) -> None:
         self._detector = Detector(**options)
 
-    def __call__(self, batch: Mapping[str, Any]) -> Iterator[dict[str, list[bytes]]]:
-        sources = [source for task in batch["task"] for source in pickle.loads(task)]
-        block: list[tuple[Frame, Detections] | YoloTrtError] = []
-        for frame, found in self._detector.scan(sources, on_error=block.append, images=False):
-            if frame.fps is not None:
-                frame.picture = None
-            block.append((frame, found))
-            if len(block) >= _RESULTS_A_BLOCK:
-                yield {"block": [pickle.dumps(block)]}
-                block.clear()
-        yield {"block": [pickle.dumps(block)]}
+    def scan(self, sources: list[Source]) -> list[Outcome]:
+        outcomes: list[Outcome] = []
+        for outcome in self._detector.scan(sources, on_error=outcomes.append, images=False):
+            outcomes.append(outcome)  # one by one, so that errors stay in their places
+        return outcomes
+
+
+class _Scheduler:
+    """Runs tasks on actors, and gives a lost task to another actor.
+
+    Ray's own retries wait for the same actor to restart, which never happens if its host is gone
+    and the others are full.
+    """
+
+    def __init__(self, options: dict[str, Any], needs: dict[str, int], actors: int) -> None:
+        self._ray, self._options, self._size = _imported("ray"), options, actors
+        self._actor_class = self._ray.remote(max_restarts=0, **needs)(_Scanner)
+        self._room: dict[Any, int] = {}
+        """How many more tasks each living actor may be given."""
+        self._calls: dict[Any, tuple[Any, int]] = {}
+        """The actor and the task's number, or `_LOADING`, for each call under way."""
+        self._waiting: list[int] = []
+        self._finished: dict[int, list[Outcome]] = {}
+        self._losses: Counter[int] = Counter()
+
+    def outcomes(self, tasks: list[list[Source]]) -> Iterator[Outcome]:
+        """In order. A task counts only once it has arrived whole, so nothing is repeated."""
+        self._waiting = list(range(len(tasks)))
+        for _ in range(self._size):
+            self._start_actor()
+        for due in range(len(tasks)):
+            while due not in self._finished:
+                self._assign(tasks, due + _TASKS_AHEAD * self._size)
+                self._collect(tasks)
+            yield from self._finished.pop(due)
+
+    def close(self) -> None:
+        if self._ray.is_initialized():  # otherwise any call would start a new cluster
+            for actor in self._room:
+                self._ray.kill(actor)
+
+    def _start_actor(self) -> None:
+        actor = self._actor_class.remote()
+        self._room[actor] = 0
+        self._calls[actor.load.remote(self._options)] = actor, _LOADING
+
+    def _assign(self, tasks: list[list[Source]], before: int) -> None:
+        while self._waiting and self._waiting[0] < before and any(self._room.values()):
+            actor, number = max(self._room, key=self._room.__getitem__), heappop(self._waiting)
+            self._room[actor] -= 1
+            self._calls[actor.scan.remote(tasks[number])] = actor, number
+
+    def _collect(self, tasks: list[list[Source]]) -> None:
+        (call,), _ = self._ray.wait(list(self._calls))
+        actor, number = self._calls.pop(call)
+        try:
+            result = self._ray.get(call)
+        except self._ray.exceptions.RayTaskError as error:
+            raise YoloTrtError(f"a Ray worker failed: {_last_line(error.cause)}") from error
+        except self._ray.exceptions.RayError as error:
+            self._losses[number] += 1
+            if self._losses[number] >= _MAX_LOSSES:
+                work = "the model" if number == _LOADING else f"{tasks[number][0].name} onwards"
+                raise YoloTrtError(
+                    f"Ray's workers died {_MAX_LOSSES} times on {work}: {_last_line(error)}"
+                ) from error
+            if number != _LOADING:
+                heappush(self._waiting, number)
+            if self._room.pop(actor, None) is not None:
+                log.warning("A Ray worker was lost; its files go to the others")
+                self._ray.kill(actor)
+                self._start_actor()  # it waits until a host has room for it
+            return
+        del self._losses[number]
+        if number != _LOADING:
+            self._finished[number] = result
+        if actor in self._room:
+            self._room[actor] += _TASKS_AN_ACTOR if number == _LOADING else 1
 
 
 def _scan(sources: list[Source], options: dict[str, Any], on_error: OnError) -> Results:
     if not sources:
         return
-    ray, data = _imported("ray"), _imported("ray.data")
-    pool = _pool(options, most=len(sources))
-    tasks = [{"task": pickle.dumps(task)} for task in _tasks(sources, pool["compute"].max_size)]
-    dataset = data.from_items(tasks, override_num_blocks=len(tasks))
-    dataset.context.execution_options.preserve_order = True
-    dataset.context.enable_progress_bars = False
-    dataset = dataset.map_batches(_Scanner, fn_constructor_args=[options], batch_size=1, **pool)
-    try:
-        with closing(iter(dataset.iter_rows())) as rows:
-            for row in rows:
-                for result in pickle.loads(row["block"]):
-                    if isinstance(result, YoloTrtError):
-                        on_error(result)
-                    else:
-                        yield result
-    except ray.exceptions.RayError as error:
-        raise YoloTrtError(f"a Ray worker failed: {_last_line(error)}") from error
+    actors, needs = _pool(options, most=len(sources))
+    with closing(_Scheduler(options, needs, actors)) as scheduler:
+        for outcome in scheduler.outcomes(list(_tasks(sources, actors))):
+            if isinstance(outcome, YoloTrtError):
+                on_error(outcome)
+            else:
+                yield outcome
 
 
 def _tasks(sources: list[Source], actors: int) -> Iterator[list[Source]]:
@@ -195,8 +264,10 @@ def _tasks(sources: list[Source], actors: int) -> Iterator[list[Source]]:
         yield task
 
 
-def _pool(options: dict[str, Any], most: float = math.inf, spare_cpus: int = 0) -> dict[str, Any]:
-    """The actors' arguments to `map_batches`, once one worker has shown that the model loads."""
+def _pool(
+    options: dict[str, Any], most: float = math.inf, spare_cpus: int = 0
+) -> tuple[int, dict[str, int]]:
+    """How many actors to start and what each needs, once a worker has loaded the model."""
     ray = _imported("ray")
     if not ray.is_initialized():
         raise YoloTrtError("Ray is not running; call ray.init() first")
@@ -217,7 +288,7 @@ def _pool(options: dict[str, Any], most: float = math.inf, spare_cpus: int = 0) 
         raise description
     actors = int(max(1, min(slots, most)))
     log.info("%s, in %d Ray actor%s", description, actors, "s" * (actors > 1))
-    return {"compute": _imported("ray.data").ActorPoolStrategy(size=actors), **needs}
+    return actors, needs
 
 
 def _describe(options: dict[str, Any]) -> str | YoloTrtError:

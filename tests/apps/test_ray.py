@@ -41,7 +41,7 @@ class TestCluster:
         assert [node["NodeManagerAddress"] for node in cluster.nodes()] == ["127.0.0.1"]
         assert os.environ["RAY_USAGE_STATS_ENABLED"] == "0"
 
-    def test_results_survive_a_killed_actor(self, cluster, toy, detector):
+    def test_results_survive_a_killed_actor(self, cluster, toy, detector, caplog):
         for number in range(40):
             picture(f"in/{number:02}.png", number)
         data = video("v.mp4", 500).read_bytes()
@@ -52,7 +52,7 @@ class TestCluster:
         victims = scanning_actors()
         os.kill(victims[0], signal.SIGKILL)
         assert table([first, *results]) == table(detector.scan("in"))
-        assert any(a["NumRestarts"] for a in cluster._private.state.actors().values())
+        assert "A Ray worker was lost" in caplog.text
 
     @pytest.mark.parametrize("reader", ["paths", "read_binary_files", "read_images"])
     def test_the_batch_detector_takes_paths_bytes_and_images(self, cluster, toy, detector, reader):
