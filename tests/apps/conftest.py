@@ -6,7 +6,6 @@ import pytest
 
 from yolotrt.cli.main import main
 
-
 TOY_CFG = """
 [net]
 width=32

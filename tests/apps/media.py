@@ -11,6 +11,7 @@ import time
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -109,6 +110,14 @@ def detecting(toy, *arguments, **options):
     return python(*command, **options)
 
 
+class Served(NamedTuple):
+    """A file whose end is marked by "length", "chunks" or "closing". Only a part may be `sent`."""
+
+    data: bytes
+    framing: str = "length"
+    sent: int | None = None
+
+
 class Camera(ThreadingHTTPServer):
     """Serves `files`, and Motion JPEG at any other path. Each session is a number of frames."""
 
@@ -135,14 +144,23 @@ class _Handler(BaseHTTPRequestHandler):
                 self.send_header("WWW-Authenticate", 'Basic realm="camera"')
                 self.end_headers()
             elif self.path in camera.files:
-                self.send_response(200)
-                self.send_header("Content-Length", str(len(camera.files[self.path])))
-                self.end_headers()
-                self.wfile.write(camera.files[self.path])
+                file = camera.files[self.path]
+                self.serve(file if isinstance(file, Served) else Served(file))
             elif camera.sessions:
                 self.film(camera, camera.sessions.pop(0))
             else:
                 self.send_error(404)
+
+    def serve(self, file):
+        self.send_response(200)
+        data = file.data[: file.sent]
+        if file.framing == "length":
+            self.send_header("Content-Length", str(len(file.data)))
+        elif file.framing == "chunks":
+            self.send_header("Transfer-Encoding", "chunked")
+            data = b"%x\r\n%b\r\n%b" % (len(data), data, b"0\r\n\r\n" * (file.sent is None))
+        self.end_headers()
+        self.wfile.write(data)
 
     def film(self, camera, length):
         self.send_response(200)

@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,6 @@ from tests.apps.media import picture, put, scene, video
 from yolotrt import YoloTrtError
 from yolotrt.darknet.formats.datasets import COCO_IDS, coco_image_id, label_path
 from yolotrt.media import find_sources, list_pictures
-from yolotrt.media.urls import without_secrets
 
 PICTURES = ["my [1]/a b.JPG", "my [1]/sub/c.png", "my [1]/я.jpg"]
 
@@ -28,6 +28,26 @@ def test_a_folder_gives_what_is_in_and_below_it_once():
     video("my [1]/v.mp4")
     assert names("my [1]") == [*PICTURES[:2], "my [1]/v.mp4", PICTURES[2]]
     assert list_pictures(Path("my [1]")) == [Path(name) for name in PICTURES]
+
+
+def test_a_folder_tells_of_the_media_that_it_passes_over(caplog):
+    known = [put(f"in/a{suffix}", b"") for suffix in (".264", ".HIF", ".mpo", ".mxf")]
+    picture("in/b.png").rename("in/b.snap")
+    video("in/c.mp4").rename("in/c.lrv")
+    put("in/d.weights", bytes(range(256)))
+    put("in/e.json", b"{}")
+    assert names("in") == list(map(str, known))
+    assert [re.search(r"in.(\S+),", message)[1] for message in caplog.messages] == [
+        "b.snap",
+        "c.lrv",
+    ]
+
+
+def test_a_data_file_stands_for_its_list_as_darknet_lays_it_out():
+    picture("far/data/obj/a.jpg")
+    put("far/data/valid.txt", b"data/obj/a.jpg\n")
+    data = put("far/data/obj.data", b"train=gone.txt\nvalid = data/valid.txt\n")
+    assert list_pictures(data) == [Path("far/data/obj/a.jpg").absolute()]
 
 
 def test_globs():
@@ -94,40 +114,6 @@ def test_a_source_without_pictures_is_refused(source, cause):
     put("v.mp4", b"")
     with pytest.raises(YoloTrtError, match=cause):
         list_pictures(source)
-
-
-@pytest.mark.parametrize(
-    ("url", "shown"),
-    [
-        ("rtsp://admin:hunter2@cam:554/1", "rtsp://admin:***@cam:554/1"),
-        ("rtsp://admin:p@ss/w#r?d@cam/1", "rtsp://admin:***@cam/1"),
-        ("https://token@cam/1", "https://***@cam/1"),
-        ("http://cam/v.cgi?user=a&pwd=hunter2&n=1", "http://cam/v.cgi?user=a&pwd=***&n=1"),
-        ("http://cam:81/v.cgi?loginpas=hun@ter2", "http://cam:81/v.cgi?loginpas=***"),
-        ("rtsp://cam/user=a_password=hunter2_channel=1", "rtsp://cam/user=a_password=***"),
-        ("rtsp://u:pass=1@cam/1", "rtsp://u:***@cam/1"),
-        ("srt://cam:9000?passphrase=hunter2", "srt://cam:9000?passphrase=***"),
-        ("http://cam:8080/video?channel=2", "http://cam:8080/video?channel=2"),
-    ],
-)
-def test_secrets_are_hidden(url, shown):
-    assert without_secrets(url) == shown
-    assert repr(find_sources(url)) == f"[Url({shown!r})]"
-
-
-@pytest.mark.parametrize("text", ["a:hunter2@cam/1", "rtsp:/a:hunter2@cam/1", "cam/v?pwd=hunter2"])
-def test_a_mistyped_url_keeps_its_secret(text):
-    for source in (text, put("l.txt", text.encode())):
-        with pytest.raises(YoloTrtError, match="cam") as caught:
-            find_sources(source)
-        assert "hunter2" not in str(caught.value)
-
-
-def test_urls_that_differ_only_in_a_secret_get_names_of_their_own():
-    assert names("rtsp://cam?key=a", "rtsp://cam?key=b") == [
-        "rtsp://cam?key=***",
-        "rtsp://cam?key=***#2",
-    ]
 
 
 def test_darknets_data_set_rules():

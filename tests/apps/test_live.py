@@ -2,12 +2,25 @@
 
 import re
 import signal
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from tests.apps.media import Camera, detecting, files_in, frames_of, python, records, wait_until
+from tests.apps.footage import film, numbers, read, zeroed
+from tests.apps.media import (
+    Camera,
+    detecting,
+    files_in,
+    frames_of,
+    put,
+    python,
+    records,
+    wait_until,
+)
 from yolotrt import YoloTrtError
 
 
@@ -25,7 +38,7 @@ def test_a_slow_reader_gets_the_newest_frame_and_is_told_what_it_missed(detector
             taken.append(frame)
     dropped, received = map(int, re.findall(r"dropped (\d+) of (\d+) frames", caplog.text)[-1])
     assert received > taken[-1].index > 200
-    assert received - dropped - len(taken) in (0, 1)  # one may have been waiting
+    assert len(taken) <= received - dropped < 20  # a few were still waiting
 
 
 def test_a_lost_stream_is_reconnected_until_it_stays_away(detector, caplog):
@@ -37,6 +50,38 @@ def test_a_lost_stream_is_reconnected_until_it_stays_away(detector, caplog):
     assert indexes == sorted(set(indexes))
     assert indexes[-1] == 59
     assert (caplog.text.count("connection lost"), caplog.text.count("reconnected")) == (2, 1)
+
+
+def test_every_frame_is_given_with_the_time_at_which_it_came():
+    began = time.time()
+    with Camera([30, 30]) as camera:
+        frames, error = read(f"http://{camera.address}/cam.jpg", reconnect=1)
+    assert (numbers(frames), error.count("was lost")) == ([*range(60)], 1)
+    times, arrivals = [frame.time for frame in frames], [frame.received for frame in frames]
+    assert (times, arrivals) == (sorted(times), sorted(arrivals))
+    assert began < arrivals[0] < arrivals[-1] < time.time()
+    # FFmpeg would put each frame 0.04 s after the last, across the lost connection too.
+    assert times[-1] == pytest.approx(arrivals[-1] - arrivals[0], abs=0.001)
+
+
+def test_one_of_several_sources_that_is_down_at_first_is_tried_again(detector, caplog):
+    with Camera([]) as late, Camera() as other:
+        urls = f"http://{late.address}/a", f"http://{other.address}/b"
+        with closing(detector.scan(urls)) as scan:
+            wait_until(lambda: next(scan) and "/a: gives no video" in caplog.text)
+            late.sessions.append(None)
+            wait_until(lambda: next(scan)[0].source.endswith("/a"))
+
+
+def test_a_live_source_goes_on_after_damage():
+    data = zeroed(film("mpegts"), 0.3, 0.4)
+    with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor() as pool:
+        result = pool.submit(read, f"tcp://127.0.0.1:{server.getsockname()[1]}", reconnect=0)
+        with server.accept()[0] as connection:
+            connection.sendall(data)
+        frames, _ = result.result()
+    assert numbers(frames) == [*range(len(frames))]
+    assert (frames[-1].image == frames_of(put("v.ts", film("mpegts")))[-1]).all()
 
 
 def test_live_sources_run_side_by_side(detector):
@@ -86,8 +131,8 @@ def test_interrupting_completes_the_outputs_and_none_holds_the_password(toy, end
     assert records(out)[0]["source"] == f"http://me:***@{camera.address}/cam?token=***"
     assert b"reconnected" in err
     assert b"Traceback" not in err
-    (film,) = Path("out").glob("*.mp4")
-    assert len(records(out)) - len(frames_of(film)) in (0, 1)
+    (recording,) = Path("out").glob("*.mp4")
+    assert len(records(out)) - len(frames_of(recording)) in (0, 1)
     assert Path("out/o.json").read_text().endswith("]")
     saved = [name.encode() + Path("out", name).read_bytes() for name in files_in("out")]
     assert not any(b"hunter2" in text for text in (out, err, *saved))

@@ -59,14 +59,16 @@ class Decoder:
 
     def _try_gpu(self, keyframe: av.Packet[av.VideoStream], gpu: int) -> None:
         """Decode one frame in software, since the GPU's frames lack the display matrix."""
-        self._gpu, frames = None, []
+        frames = []
         with suppress(av.FFmpegError):
             # A keyframe before the start of an edit list would give no frame.
             probe = av.Packet(bytes(keyframe))
             frames = self._software.decode(probe) + self._software.decode(None)
         self._software.flush_buffers()
-        if frames and not frames[0].interlaced_frame and (codec := gpu_decoder(self._stream, gpu)):
-            self._orient(frames[0])
+        if not frames:  # the next keyframe may do
+            return
+        self._orient(frames[0])
+        if not frames[0].interlaced_frame and (codec := gpu_decoder(self._stream, gpu)):
             self._codec, self._on_trial = codec, []
 
     def _decode_on_trial(

@@ -8,13 +8,17 @@ from typing import Any
 
 import av
 import av.logging
-from av.stream import Disposition
+from av.stream import Discard, Disposition
 
 from yolotrt.errors import YoloTrtError
 from yolotrt.vision.pictures import check_size
 
 USUAL_FPS = 25.0
 PLAYLIST_FORMATS = ("hls", "dash")
+STATE_THEIR_DURATION = ("flv", "mxf", "asf")
+"""A cut in these shows only by the duration, which is that of the longest stream."""
+UNKNOWN_COUNT = 1 << 30
+"""The length that an AVI states if it was written to a pipe."""
 
 _RESYNC_ATTEMPTS = 20_000
 """Each passes over as much as 64 KiB of damage."""
@@ -44,10 +48,13 @@ class Demuxer:
             self.close()
             raise
         self.format = self.container.format.name.partition(",")[0]
+        for other in self.container.streams:
+            if other is not self.stream and self.format not in STATE_THEIR_DURATION:
+                other.discard = Discard.all  # else every variant of a playlist is downloaded
         self.failure: str | None = None
         """Why the packets ended, if that was an error."""
         self.packets: Iterator[av.Packet[Any]] = self._packets()
-        """Those of every stream, in the order of the file."""
+        """Those of `stream`, and perhaps of others."""
 
     @property
     def fps(self) -> float | None:
@@ -55,6 +62,18 @@ class Demuxer:
         stream = self.stream
         rates = (stream.average_rate, stream.codec_context.framerate, stream.guessed_rate)
         return next((float(rate) for rate in rates if rate and 0 < rate < 1000), None)
+
+    @property
+    def stated_frames(self) -> int:
+        """As the container states them or its duration implies, or 0. Sound videos may differ."""
+        if 0 < self.stream.frames < UNKNOWN_COUNT:
+            return self.stream.frames
+        return round(self.duration * (self.fps or 0))
+
+    @property
+    def duration(self) -> float:
+        """In seconds, or 0 if FFmpeg cannot tell."""
+        return max(self.container.duration or 0, 0) / 1e6
 
     @property
     def size(self) -> int:

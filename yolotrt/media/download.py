@@ -15,6 +15,9 @@ TIMEOUT = 10.0
 """Seconds without an answer after which a connection counts as lost."""
 REMEDY = "check the address and the login, and that the server is running"
 
+_BLOCK = 1 << 14
+"""A read that fails loses what it had got."""
+
 
 def downloaded_frames(url: str, name: str, reading: Reading) -> Iterator[Frame]:
     """The errors of requests and urllib3 can quote the URL, so none is shown or chained."""
@@ -32,7 +35,7 @@ def downloaded_frames(url: str, name: str, reading: Reading) -> Iterator[Frame]:
 
     def read(size: int) -> bytes:
         try:
-            return bytes(response.raw.read(size, decode_content=True))
+            return bytes(response.raw.read(min(size, _BLOCK), decode_content=True))
         except errors:
             raise OSError(0, "the download broke off") from None
 

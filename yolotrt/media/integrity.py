@@ -8,7 +8,7 @@ from typing import NamedTuple
 import av
 import av.logging
 
-from yolotrt.media.demuxer import Demuxer
+from yolotrt.media.demuxer import STATE_THEIR_DURATION, UNKNOWN_COUNT, Demuxer
 from yolotrt.media.timeline import Timeline
 
 TAIL_BYTES = 512
@@ -17,14 +17,10 @@ _CERTAIN = ("Failed to open segment", "Failed to open fragment", "Stream ends pr
 _SUSPECT_WARNING = "edit unit sync lost"
 _HARMLESS_ERROR = "Found unknown-length element"
 """Matroska's, where two recordings are joined."""
-_STATE_THEIR_DURATION = ("flv", "mxf", "asf")
-"""Other containers estimate it from what is there, or have a better sign of a cut."""
 _NO_ZERO_RUNS, _ZERO_RUN = ("h264", "hevc", "mjpeg", "jpeg_pipe", "gif"), 2048
 """These formats take a hole for part of a frame, and their decoders may not notice."""
 _DURATION_SLACK = 0.25
 _TRANSPORT_PACKET_BYTES = (188, 192, 204)
-_UNKNOWN_COUNT = 1 << 30
-"""The length that an AVI states if it was written to a pipe."""
 
 
 class Ending(NamedTuple):
@@ -41,17 +37,20 @@ class Integrity:
         self._demuxer, self._timeline, self._format = demuxer, timeline, demuxer.format
         self.began = False
         """Whether a keyframe has come. A recording may begin with packets that do not decode."""
-        self._count = 0
+        self._timed = self._format in STATE_THEIR_DURATION and demuxer.duration > 0
+        self._count, self._complained_at = 0, -1
+        """The video packets so far, and their number at FFmpeg's latest complaint."""
         self._last: av.Packet[av.VideoStream] | None = None
         self._end = 0.0
         """The time at which the latest packet of any stream ends."""
         self._since_break: int | None = None
+        """The packets since one that FFmpeg marked as corrupt, until that is explained."""
         self._avi = _AviTimestamps(demuxer.stream, timeline) if self._format == "avi" else None
 
     def packets(self) -> Iterator[av.Packet[av.VideoStream] | None]:
         """They end with None, which empties a decoder."""
         demuxer, timeline = self._demuxer, self._timeline
-        stream, messages, timed = demuxer.stream, demuxer.messages, self._is_timed
+        stream, messages, timed = demuxer.stream, demuxer.messages, self._timed
         self._read_log(anywhere=True)  # FFmpeg reads ahead as it opens a video
         for packet in demuxer.packets:
             if messages:
@@ -74,8 +73,17 @@ class Integrity:
         self._read_log()
         yield None
 
-    def is_cut_short(self, ending: Ending) -> bool:
-        """Whether the packets ended too soon. Ask once they have all been read."""
+    def verdict(self, ending: Ending) -> str | None:
+        """What is wrong with the video, if anything, once all its frames have come."""
+        timeline, stated = self._timeline, self._demuxer.stated_frames
+        last, damage = timeline.index, timeline.finish()
+        # No gap can show what a complaint near the end was about.
+        if self._is_cut_short(ending) or (not damage and timeline.is_suspect and not self._timed):
+            total = f" of about {stated}" if stated > last + 1 else ""
+            return f"is cut short or damaged, and ends at frame {last}{total}"
+        return damage
+
+    def _is_cut_short(self, ending: Ending) -> bool:
         demuxer = self._demuxer
         if demuxer.failure or self._since_break is not None:
             return True
@@ -83,17 +91,11 @@ class Integrity:
             return self._count < len(demuxer.stream.index_entries)
         if self._avi:
             return self._avi.is_cut_short()
-        if self._is_timed:
-            return self._end < (demuxer.container.duration or 0) / av.time_base - _DURATION_SLACK
-        return self._last is not None and _ends_badly(self._format, ending, self._last)
-
-    def ended_in_doubt(self) -> bool:
-        """Whether FFmpeg complained near the end, where no gap can show what was lost."""
-        return self._timeline.is_suspect and not self._is_timed
-
-    @property
-    def _is_timed(self) -> bool:
-        return self._format in _STATE_THEIR_DURATION and bool(self._demuxer.container.duration)
+        if self._timed:
+            return self._end < demuxer.duration - _DURATION_SLACK
+        if self._last is None or self._complained_at == self._count:
+            return True
+        return _ends_badly(self._format, ending, self._last)
 
     def _read_log(self, *, anywhere: bool = False) -> None:
         demuxer = self._demuxer
@@ -106,6 +108,7 @@ class Integrity:
                 continue  # a raw stream's demuxer shares its name with the decoder
             if level <= av.logging.ERROR or text.startswith((_SUSPECT_WARNING, *_CERTAIN)):
                 self._timeline.suspect(anywhere=anywhere)
+                self._complained_at = self._count
         demuxer.messages.clear()
 
     def _check_continuity(self, packet: av.Packet[av.VideoStream]) -> None:
@@ -146,7 +149,7 @@ class _AviTimestamps:
 
     def is_cut_short(self) -> bool:
         """The stated length includes empty chunks, by which a frame is shown for longer."""
-        return self._latest + self._longest < self._stream.frames < _UNKNOWN_COUNT
+        return self._latest + self._longest < self._stream.frames < UNKNOWN_COUNT
 
 
 def _ends_badly(format_: str, ending: Ending, last: av.Packet[av.VideoStream]) -> bool:

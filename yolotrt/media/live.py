@@ -26,6 +26,8 @@ _UNTIMED_FORMATS = ("mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc")
 """They carry no timestamps, and FFmpeg makes some up at 25 frames/s."""
 _JUMP = 5.0
 """Seconds by which timestamps may outrun the clock before they count as reset."""
+_FRUITLESS = 1000
+"""Packets in a row that give no frame, after which a new connection and decoder are tried."""
 _REORDERED = 64
 """More packets than a decoder ever holds back."""
 
@@ -81,7 +83,7 @@ class LiveFeed:
             before = self._count
             try:
                 with closing(self._connect()) as demuxer:
-                    duration = (demuxer.container.duration or 0) / av.time_base
+                    duration = demuxer.duration
                     if duration and demuxer.format in PLAYLIST_FORMATS and self._count:
                         raise NoVideo("the playlist has ended")
                     yield from self._connection(demuxer, announce=told)
@@ -144,15 +146,16 @@ def _decoded(
     """Each frame that decodes, and the Unix time at which its packet arrived."""
     stream, messages, stopped = demuxer.stream, demuxer.messages, reading.stop.is_set
     arrivals: dict[int | None, float] = {}
+    fruitless = 0
     for packet in chain(demuxer.packets, [None]):
-        if stopped():
+        if stopped() or fruitless > _FRUITLESS:
             return
         messages.clear()
         now = time.time()
         if packet is not None:
             if packet.stream is not stream:
                 continue
-            arrivals[packet.pts] = now
+            arrivals[packet.pts], fruitless = now, fruitless + 1
             if len(arrivals) > _REORDERED:  # the oldest gave no frame
                 del arrivals[next(iter(arrivals))]
         try:
@@ -160,4 +163,5 @@ def _decoded(
         except av.FFmpegError:
             continue
         for frame in frames:
+            fruitless = 0
             yield frame, arrivals.pop(frame.pts, now)

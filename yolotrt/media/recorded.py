@@ -59,12 +59,9 @@ def open_file(path: str, name: str) -> Demuxer:
 
 def estimate_frames(demuxer: Demuxer) -> int | None:
     """As the container states, or else by the packets. None if those are many."""
-    stream, duration = demuxer.stream, demuxer.container.duration
-    if stream.frames:
-        return stream.frames
-    if duration and demuxer.fps:
-        return round(float(duration / av.time_base) * demuxer.fps)
-    packets = (packet for packet in demuxer.packets if packet.stream is stream)
+    if demuxer.stated_frames:
+        return demuxer.stated_frames
+    packets = (packet for packet in demuxer.packets if packet.stream is demuxer.stream)
     count = sum(1 for _ in islice(packets, _PACKETS_COUNTED))
     return count if count < _PACKETS_COUNTED else None
 
@@ -82,10 +79,9 @@ def recorded_frames(
         except NoVideo as error:
             raise _undecodable(name, str(error)) from None
         with closing(demuxer), closing(Decoder(demuxer.stream, reading.gpu, live=False)) as decoder:
-            fps, time_base = demuxer.fps or USUAL_FPS, float(demuxer.stream.time_base or 1)
-            timeline = Timeline(demuxer.format, time_base, fps)
+            fps = demuxer.fps or USUAL_FPS
+            timeline = Timeline(demuxer.format, float(demuxer.stream.time_base or 1), fps)
             integrity = Integrity(demuxer, timeline)
-            given = 0
             for packet in integrity.packets():
                 try:
                     decoded = decoder.decode(packet)
@@ -94,17 +90,12 @@ def recorded_frames(
                         timeline.damage()
                     continue
                 for frame in decoded:
-                    if not timeline.advance(frame):
-                        continue
-                    picture = VideoPicture(frame, decoder.orientation)
-                    yield Frame(name, timeline.index, picture, fps, time=round(timeline.time, 6))
-                given += len(decoded)
-            if not given:
+                    if timeline.advance(frame):
+                        picture, time = VideoPicture(frame, decoder.orientation), timeline.time
+                        yield Frame(name, timeline.index, picture, fps, False, round(time, 6))
+            if timeline.index < 0:
                 raise _undecodable(name, "no frame decodes")
-            last, fault = timeline.index, timeline.finish()
-            end = ending() if ending else Ending(demuxer.size)
-            if integrity.is_cut_short(end) or (not fault and integrity.ended_in_doubt()):
-                fault = f"is cut short or damaged, and ends at frame {last}"
+            fault = integrity.verdict(ending() if ending else Ending(demuxer.size))
     if fault:
         raise YoloTrtError(f"{spoken(name)}: {fault}; copy it again")
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from yolotrt.errors import YoloTrtError
-from yolotrt.media.demuxer import Demuxer, NoVideo
+from yolotrt.media.demuxer import PLAYLIST_FORMATS, Demuxer, NoVideo
 from yolotrt.media.download import REMEDY, TIMEOUT, downloaded_frames
 from yolotrt.media.listing import MEDIA_SUFFIXES, PICTURE_SUFFIXES
 from yolotrt.media.live import LiveFeed
@@ -115,6 +115,10 @@ class Url(Source):
 
     def _connect_recorded(self) -> Demuxer:
         try:
-            return (self._probe and self._probe.take()) or self._connect(quickly=False)
+            demuxer = self._connect(quickly=False)
         except NoVideo as error:
             raise YoloTrtError(f"{self.name}: gives no video; {REMEDY} ({error})") from None
+        if self._is_http and not demuxer.size and demuxer.format not in PLAYLIST_FORMATS:
+            demuxer.close()
+            raise Undecodable  # FFmpeg cannot tell the end of such a download from a break
+        return demuxer

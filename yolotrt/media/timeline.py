@@ -36,6 +36,7 @@ class Timeline:
         """The timestamp, in seconds, at which `time` is 0."""
         self._awaited: list[int] = []
         """A heap of the timestamps of the packets whose frames are yet to come."""
+        self._latest_pts: int | None = None
         self._suspect_until: float = -1
         self._gap = self._gap_at = 0
         """The frames that would fill the latest gaps, and the frame before the first of those."""
@@ -66,7 +67,10 @@ class Timeline:
         """Move `index` and `time` on to this frame. False if it comes too late to have a place."""
         if frame.is_corrupt:
             self.damage()
-        ticks, time = frame.dts if self._by_dts else frame.pts, self.time + self._step
+        pts, time = frame.pts, self.time + self._step
+        if pts is not None and (self._latest_pts is None or pts > self._latest_pts):
+            self._latest_pts = pts
+        ticks = frame.dts if self._by_dts else pts
         if ticks is not None:
             stamp, undecoded = ticks * self._time_base, self._undecoded(ticks)
             if self._origin is None:
@@ -88,8 +92,12 @@ class Timeline:
 
     def finish(self) -> str | None:
         """What is wrong with the frames, if anything."""
-        if self._origin is not None and not self._by_dts:
-            after = (self._origin + self.time + 0.75 * self._step) / self._time_base
+        # PyAV raises nothing if a packet fails as the decoder is emptied, and drops the rest.
+        if self._latest_pts is not None:
+            # A second field gives no frame either, but lies close to the last one.
+            after = (
+                self._latest_pts + (1.5 if self._by_dts else 0.75) * self._step / self._time_base
+            )
             self._lose(sum(pts > after for pts in self._awaited), self.index)
         if self._lost:
             lost = counted(self._lost, "frame")
@@ -107,11 +115,10 @@ class Timeline:
         return undecoded
 
     def _note_gap(self, undecoded: list[float], end: float) -> None:
-        # Second fields and hidden frames give no frame either, but lie close to one that shows.
-        after, before = self.time + 0.75 * self._step, end - 0.5 * self._step
-        count = sum(after < time < before for time in undecoded)
-        if not self._has_every_packet:
-            count = max(count, round((end - self.time) / self._step) - 1)
+        if self._has_every_packet:
+            count = sum(time > self.time for time in undecoded)
+        else:
+            count = max(round((end - self.time) / self._step) - 1, 0)
         if not self._gap:
             self._gap_at = self.index
         self._gap += count

@@ -1,0 +1,116 @@
+"""The pixels and times of a video's frames, and the hand-over to a GPU's decoder."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import av
+import numpy as np
+import pytest
+
+from tests.apps.footage import film, numbers, read
+from tests.apps.media import frames_of, put
+from yolotrt import YoloTrtError
+from yolotrt.media import decoder
+
+FEW = range(3)
+HLG = "colorspace=bt2020nc color_primaries=bt2020 color_trc=arib-std-b67"
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"coding": "colorspace=bt709 color_primaries=bt709 color_trc=bt709"},
+        {"coding": "colorspace=bt709 color_range=pc"},
+        {"coding": "flags=+ildct+ilme"},
+        {"pix_fmt": "yuvj420p"},
+        {"pix_fmt": "yuv420p10le"},
+        {"pix_fmt": "yuv422p"},
+        {"codec": "ffv1", "size": (67, 45)},
+        {"codec": "mjpeg", "pix_fmt": "yuvj422p"},
+        {"codec": "libx265", "size": (66, 50)},
+        pytest.param({"pix_fmt": "yuv420p10le", "coding": HLG}, marks=pytest.mark.slow),
+    ],
+    ids=str,
+)
+def test_pixels_are_opencvs(settings):
+    path = put("v.mkv", film("matroska", stamps=FEW, **settings))
+    frames, error = read(path)
+    assert (len(frames), error) == (3, None)
+    assert np.array_equal([frame.image for frame in frames], frames_of(path))
+
+
+def test_threads_may_convert_at_once():
+    paths = [put(f"{n}.mp4", film("mp4", stamps=FEW, size=(64 + 16 * n, 48))) for n in range(2)]
+    frames = [frame for path in paths for frame in read(path)[0]] * 40
+    expected = [image for path in paths for image in frames_of(path)] * 40
+    with ThreadPoolExecutor(4) as pool:
+        assert all(map(np.array_equal, pool.map(lambda frame: frame.image, frames), expected))
+
+
+def test_colours_that_ffmpeg_cannot_convert_are_refused():
+    (frame, *_), _ = read(put("v.mp4", film("mp4", stamps=FEW, coding="colorspace=ycgco")))
+    with pytest.raises(YoloTrtError, match="colours"):
+        _ = frame.image
+
+
+@pytest.mark.skipif(not hasattr(av.VideoStream, "set_display_rotation"), reason="needs PyAV 18")
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize("degrees", [0, 90, 180, 270])
+def test_frames_are_turned_and_mirrored_as_a_player_does(degrees, mirrored):
+    stored = np.rot90(frames_of(put("plain.mp4", film("mp4", stamps=FEW)))[2], degrees // 90)
+    frames, _ = read(put("v.mp4", film("mp4", stamps=FEW, rotation=(degrees, mirrored))))
+    assert np.array_equal(frames[2].image, stored[:, ::-1] if mirrored else stored)
+
+
+def test_each_frame_keeps_its_own_size():
+    parts = [film("mpegts", stamps=FEW, size=size) for size in ((48, 80), (64, 48))]
+    frames, error = read(put("v.ts", b"".join(parts)))
+    expected = [image for part in parts for image in frames_of(put("part.ts", part))]
+    assert (numbers(frames), error) == ([*range(6)], None)
+    assert all(map(np.array_equal, (frame.image for frame in frames), expected))
+
+
+@pytest.mark.parametrize("container", ["mp4", "matroska", "mpegts", "flv"])
+def test_time_follows_the_timestamps_from_the_first_frame(container):
+    stamps = (50, 51, 52, 60, 61, 100, 103)
+    frames, error = read(put("v", film(container, stamps=stamps)))
+    assert [(frame.index, frame.time, frame.received) for frame in frames] == [
+        (number, pytest.approx((stamp - 50) / 25), None) for number, stamp in enumerate(stamps)
+    ]
+    assert error is None
+
+
+class PretendedGpu:
+    """A second software decoder, which fails at its packet of number `fails_at`."""
+
+    def __init__(self, stream, fails_at):
+        self._codec, self._fails_at = av.CodecContext.create("h264", "r"), fails_at
+        self._codec.extradata, self.flags = stream.codec_context.extradata, 0
+        self.packets = self.frames = 0
+
+    def decode(self, packet):
+        if self.packets == self._fails_at:
+            raise av.error.ExternalError(0, "out of memory")
+        frames = self._codec.decode(packet)
+        self.packets, self.frames = self.packets + 1, self.frames + len(frames)
+        return frames
+
+
+@pytest.mark.parametrize(
+    ("coding", "fails_at", "from_gpu"),
+    [("", None, 30), ("", 0, 0), ("", 1, 0), ("flags=+ildct+ilme", None, 0)],
+)
+def test_the_gpu_decodes_if_it_can_and_nothing_is_lost_if_not(
+    coding, fails_at, from_gpu, monkeypatch
+):
+    gpus = []
+    monkeypatch.setattr(
+        decoder,
+        "gpu_decoder",
+        lambda stream, _: gpus.append(PretendedGpu(stream, fails_at)) or gpus[-1],
+    )
+    path = put("v.mp4", film("mp4", stamps=range(30), coding=coding))
+    frames, error = read(path, gpu=0)
+    assert (numbers(frames), error) == ([*range(30)], None)
+    assert np.array_equal([frame.image for frame in frames], frames_of(path))
+    assert sum(gpu.frames for gpu in gpus) == from_gpu
