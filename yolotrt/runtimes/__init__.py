@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import logging
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,8 +24,6 @@ _CLASSES = {
 }
 RUNTIMES = ("auto", *_CLASSES)
 GPU_RUNTIMES = tuple(name for name in _CLASSES if name != "cpu")
-
-why_no_tensorrt = partial(why_not, "tensorrt")
 
 log = logging.getLogger("yolotrt")
 

@@ -8,13 +8,13 @@ from typing import Any
 from yolotrt.darknet.model import Model
 from yolotrt.darknet.precision import Precision
 from yolotrt.runtimes.base import Trace
-from yolotrt.runtimes.gpu.checked_runtime import CheckedRuntime
 from yolotrt.runtimes.gpu.driver import Context
+from yolotrt.runtimes.gpu.runtime import GpuRuntime
 from yolotrt.runtimes.gpu.tensorrt import build
 from yolotrt.runtimes.gpu.tensorrt.engine import TensorRtEngine
 
 
-class TensorRtRuntime(CheckedRuntime):
+class TensorRtRuntime(GpuRuntime):
     name = "tensorrt"
     target = staticmethod(build.target)
     compile = staticmethod(build.engine_parts)
