@@ -176,9 +176,9 @@ class Darknet:
         """A plain name for a file: Darknet copies names into short buffers and shell commands."""
         link = self._folder / name
         link.unlink(missing_ok=True)
-        try:
+        with suppress(OSError):
             link.symlink_to(Path(path).resolve())
-        except OSError:  # Windows lets few users make links
+        if not link.exists():  # Windows lets few users make links
             shutil.copyfile(path, link)
         return os.fsencode(name)
 
