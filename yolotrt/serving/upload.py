@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from asyncio import to_thread
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -20,6 +21,8 @@ from yolotrt.vision.decoding import picture_size
 _UNNAMED = "request"
 _HEADER_BYTES = 1 << 20
 """A body that grows past this has its picture's size checked without waiting for the rest."""
+_SMALL_BODY = 512 << 10
+"""A longer one is examined in a thread, since junk in its header could stall the event loop."""
 _MAX_PARTS = 64
 _MAX_NAME = 255
 
@@ -52,8 +55,12 @@ async def read_upload(
         chunks.append(chunk)
         if more and before < _HEADER_BYTES <= length:
             with suppress(YoloTrtError):  # some formats keep their size at the end
-                _find_picture(b"".join(chunks), content_type, limits, whole=False)
-    return _find_picture(b"".join(chunks), content_type, limits, whole=True)
+                await to_thread(_find_picture, b"".join(chunks), content_type, limits, whole=False)
+    body = b"".join(chunks)
+    chunks.clear()
+    if length > _SMALL_BODY:
+        return await to_thread(_find_picture, body, content_type, limits, whole=True)
+    return _find_picture(body, content_type, limits, whole=True)
 
 
 def _check_length(length: int, limits: Limits) -> None:
