@@ -1,5 +1,6 @@
 """A video that has lost frames says so, and a sound one does not."""
 
+import io
 import logging
 import os
 import threading
@@ -102,6 +103,17 @@ def test_an_mp4_of_variable_rate_tells_exactly_what_it_lost(codec):
     frames, error = read(put("v.mp4", zeroed(film("mp4", codec, stamps=VARIABLE), 0.35, 0.5)))
     assert frames[-1].index == len(VARIABLE) - 1
     assert f"lacks about {len(VARIABLE) - len(frames)} frames" in error
+
+
+@pytest.mark.parametrize("number", [0, 1, 55, COUNT - 1])
+@pytest.mark.parametrize("name", ["h264.mkv", "vp9.webm", "h264.flv"])
+def test_one_wiped_packet_is_told_and_the_video_goes_on(name, number):
+    data = KINDS[name]()
+    with av.open(io.BytesIO(data)) as container:
+        packet = [bytes(packet) for packet in container.demux()][number]
+    frames, error = read(put(name, data.replace(packet, bytes(len(packet)))))
+    assert error.startswith(f"{name}: is damaged")
+    assert len(frames) > 75
 
 
 SOUND = {

@@ -37,10 +37,15 @@ class Decoder:
         """The frames that the packet completes. None gives all that are left."""
         if self._gpu is not None and packet is not None and packet.is_keyframe:
             self._try_gpu(packet, self._gpu)
-        if self._on_trial is None:
-            frames = self._codec.decode(packet)
-        else:
+        if self._on_trial is not None:
             frames = self._decode_on_trial(packet, self._on_trial)
+        else:
+            try:
+                frames = self._codec.decode(packet)
+            except BlockingIOError:
+                # After errors a decoder can refuse packets until it is read, which PyAV never does.
+                self._codec.flush_buffers()
+                frames = self._codec.decode(packet)
         if frames and not self._oriented:
             self._orient(frames[0])
         if frames and self._hides_damage:

@@ -35,8 +35,9 @@ class Integrity:
 
     def __init__(self, demuxer: Demuxer, timeline: Timeline) -> None:
         self._demuxer, self._timeline, self._format = demuxer, timeline, demuxer.format
-        self.began = False
-        """Whether a keyframe has come. A recording may begin with packets that do not decode."""
+        has_headers = bool(demuxer.stream.codec_context.extradata)
+        self.began = has_headers and self._format in ("mov", "matroska", "flv")
+        """Whether a packet that fails is damaged. Before the first keyframe it may lack headers."""
         self._timed = self._format in STATE_THEIR_DURATION and demuxer.duration > 0
         self._count, self._complained_at = 0, -1
         """The video packets so far, and their number at FFmpeg's latest complaint."""

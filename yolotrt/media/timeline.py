@@ -37,6 +37,8 @@ class Timeline:
         self._awaited: list[int] = []
         """A heap of the timestamps of the packets whose frames are yet to come."""
         self._latest_pts: int | None = None
+        self._interlaced = False
+        """If so, the last packet can be a second field, which gives no frame of its own."""
         self._suspect_until: float = -1
         self._gap = self._gap_at = 0
         """The frames that would fill the latest gaps, and the frame before the first of those."""
@@ -69,7 +71,7 @@ class Timeline:
             self.damage()
         pts, time = frame.pts, self.time + self._step
         if pts is not None and (self._latest_pts is None or pts > self._latest_pts):
-            self._latest_pts = pts
+            self._latest_pts, self._interlaced = pts, frame.interlaced_frame
         ticks = frame.dts if self._by_dts else pts
         if ticks is not None:
             stamp, undecoded = ticks * self._time_base, self._undecoded(ticks)
@@ -94,9 +96,9 @@ class Timeline:
         """What is wrong with the frames, if anything."""
         # PyAV raises nothing if a packet fails as the decoder is emptied, and drops the rest.
         if self._latest_pts is not None:
-            # A second field gives no frame either, but lies close to the last one.
             after = (
-                self._latest_pts + (1.5 if self._by_dts else 0.75) * self._step / self._time_base
+                self._latest_pts
+                + (1.5 if self._interlaced else 0.75) * self._step / self._time_base
             )
             self._lose(sum(pts > after for pts in self._awaited), self.index)
         if self._lost:
