@@ -218,11 +218,12 @@ class Page(HTMLParser):
 def test_the_report_is_self_contained_and_keeps_names_as_text(compare, tmp_path):
     names = [NAMES[0], "犬 </svg><script>", "$plot"]
     (tmp_path / "n.names").write_text("\n".join(names), "utf-8")
-    picture = shutil.copy(WIDE, tmp_path / "<i>ü & \udcff.png")
+    stem = "<i>ü & " if sys.platform == "linux" else "&lt;ü & "  # other systems allow fewer names
+    picture = shutil.copy(WIDE, tmp_path / (stem + "\udcff" * (sys.platform == "linux") + ".png"))
     status, _, _ = compare(picture, "cpu:fp16", "--names=n.names", "--conf=.1", "--report=r.html")
     page = Page((tmp_path / "r.html").read_text("utf-8"))
     assert status == 1
-    assert all(text in page.words for text in (*names, "<i>ü & ", "FP16 rounding"))
+    assert all(text in page.words for text in (*names, stem, "FP16 rounding"))
     assert not {"script", "b", "i", "link"} & set(page.tags)
     assert len(page.addresses) == 5
     assert all(address.startswith("data:image/") for address in page.addresses)
