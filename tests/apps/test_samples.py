@@ -27,7 +27,14 @@ def test_the_video_counter(toy):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "line"), [("video", "command line"), ("folder", "resident")])
-def test_the_benchmarks_run(toy, name, line):
+@pytest.mark.parametrize(
+    ("name", "options", "line"),
+    [
+        ("video", "--files 2 --frames 60 --sizes 320x240", "frames"),
+        ("folder", "--count 300", "resident"),
+        ("serve", "--seconds 2", "times as many"),
+    ],
+)
+def test_the_benchmarks_run(toy, name, options, line):
     script = ROOT / "benchmarks" / f"{name}.py"
-    assert line in output(script, "--model", toy, "--runtime", "cpu", "--count", 300)[0]
+    assert line in output(script, "--model", toy, "--runtime", "cpu", *options.split())[0]

@@ -18,7 +18,7 @@ WAITING, HELD = "yolotrt_requests_in_progress", "yolotrt_held_bytes"
 
 @pytest.fixture(scope="module")
 def strict(toy, tmp_path_factory):
-    limits = ("--max-requests", 4, "--max-bytes", 100_000, "--timeout", 1, "--classes", "red")
+    limits = ("--max-requests", 4, "--max-bytes", 100_000, "--timeout", 2, "--classes", "red")
     with serving(toy, tmp_path_factory.mktemp("strict"), "--runtime", "cpu", *limits) as server:
         yield server
 
@@ -54,6 +54,14 @@ def test_a_chunked_body_is_refused_as_it_passes_the_limit(strict):
         connection.sendall(b"POST /detect HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n")
         connection.sendall(b"fffff\r\n" + bytes(100_001))
         assert answer_on(connection).status == 413
+
+
+def test_a_client_that_closes_after_one_request_still_gets_its_refusal(server):
+    closing = "Connection: close\r\n"
+    for body, status in [(bytes(33 << 20), 413), (GOOD, 200)]:
+        with server.begin(body, headers=closing) as connection:
+            assert answer_on(connection).status == status
+            assert connection.recv(1) == b""
 
 
 def test_a_request_chooses_among_the_servers_classes(strict):

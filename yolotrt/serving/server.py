@@ -114,6 +114,11 @@ class _Connection(HttpToolsProtocol):
         self._client_turn_began = self.loop.time()
         super().on_message_begin()
 
+    def on_headers_complete(self) -> None:
+        super().on_headers_complete()
+        # Closing before the body has arrived would reset the connection, and lose an early refusal.
+        self._last_request, self.cycle.keep_alive = not self.cycle.keep_alive, True
+
     def on_body(self, body: bytes) -> None:
         self._header_bytes = 0
         super().on_body(body)
@@ -121,6 +126,8 @@ class _Connection(HttpToolsProtocol):
     def on_message_complete(self) -> None:
         self._header_bytes = 0
         super().on_message_complete()
+        if self._last_request:
+            self.shutdown()  # closes now, or after the answer
 
     def on_response_complete(self) -> None:
         self._client_turn_began = self.loop.time()
