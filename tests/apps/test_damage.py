@@ -132,6 +132,7 @@ SOUND = {
     "cover-first.mkv": (lambda: film("matroska", stamps=range(20), cover=True), 20),
     "between-keyframes.ts": (lambda: film("mpegts")[188 * 9 :], 90),
     "between-keyframes-h265.ts": (lambda: film("mpegts", "libx265")[188 * 20 :], 90),
+    "latin-1-title.mkv": (lambda: film("matroska").replace(b"Lavf", b"caf\xe9"), COUNT),
     "padded.mp4": (lambda: film("mp4") + bytes(9999), COUNT),
     "padded.flv": (lambda: film("flv") + bytes(9999), COUNT),
 }

@@ -22,6 +22,8 @@ UNKNOWN_COUNT = 1 << 30
 
 _RESYNC_ATTEMPTS = 20_000
 """Each passes over as much as 64 KiB of damage."""
+_ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
+"""Before 19, PyAV refuses a video whose title is not UTF-8."""
 _PICTURE_CODECS = ("mjpeg", "png", "bmp")
 
 
@@ -34,10 +36,11 @@ class Demuxer:
 
     def __init__(self, target: Any, name: str, **settings: Any) -> None:
         reason = None
+        self.messages: list[tuple[int, str, str]]
+        """FFmpeg's level, component and text. They can quote the URL, so they are never shown."""
         with av.logging.Capture() as self.messages:
-            """FFmpeg's level, component and text. They can quote the URL, so they are not shown."""
             try:
-                self.container = av.open(target, "r", metadata_errors="replace", **settings)
+                self.container = av.open(target, "r", **_ANY_METADATA, **settings)
             except av.FFmpegError as error:
                 reason = error.strerror
         if reason is not None:  # outside the handler, so that FFmpeg's error is not chained
@@ -120,6 +123,6 @@ def _main_stream(container: av.container.InputContainer, name: str) -> av.VideoS
         raise NoVideo("no decoder for its codec")
     # Not every program marks cover art as such.
     stream = min(streams, key=lambda stream: stream.codec_context.name in _PICTURE_CODECS)
-    if stream.width and stream.height:
-        check_size(stream.width, stream.height, name)
+    if (codec := stream.codec_context).width and codec.height:
+        check_size(codec.width, codec.height, name)
     return stream

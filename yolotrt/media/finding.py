@@ -120,18 +120,22 @@ def _existing(path: str, on_error: OnError) -> Iterator[Source]:
     elif not stat.S_ISREG(mode):
         yield Pipe(path, path)
     elif is_data_file(path):
-        yield from _existing(str(DataFile(path).file("valid", "train")), on_error)
+        yield from _list_file(str(DataFile(path).file("valid", "train")), on_error)
     elif lower.endswith(_LIST_SUFFIXES) or (
         not lower.endswith(MEDIA_SUFFIXES) and sniff(first_bytes(path)) == "list"
     ):
-        text = read_text(path, MAX_LIST_BYTES, errors="surrogateescape")
-        for entry in listed(split_lines(text), path, os.path.dirname(path)):
-            if isinstance(entry, Source):
-                yield entry
-            else:
-                on_error(entry)
+        yield from _list_file(path, on_error)
     else:
         yield file_source(path)
+
+
+def _list_file(path: str, on_error: OnError) -> Iterator[Source]:
+    text = read_text(path, MAX_LIST_BYTES, errors="surrogateescape")
+    for entry in listed(split_lines(text), path, os.path.dirname(path)):
+        if isinstance(entry, Source):
+            yield entry
+        else:
+            on_error(entry)
 
 
 def _walk(top: str, on_error: OnError) -> Iterator[str]:

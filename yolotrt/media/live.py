@@ -21,7 +21,8 @@ log = logging.getLogger("yolotrt")
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 5.0
 _PLAYLIST_PACE = 0.8
-"""Of the time between frames, so that a backlog shrinks."""
+"""A playlist comes seconds at a time, and most of its frames would be dropped. They are given at
+this share of their interval, which is under 1 so that a backlog shrinks."""
 _UNTIMED_FORMATS = ("mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc")
 """They carry no timestamps, and FFmpeg makes some up at 25 frames/s."""
 _JUMP = 5.0
@@ -72,7 +73,7 @@ class LiveFeed:
     ) -> None:
         self._name, self._connect, self._remedy, self._reading = name, connect, remedy, reading
         self._count = 0
-        self._time = 0.0
+        self._time = self._received = 0.0
         self._seen_at = time.monotonic()
         """When the latest frame came, or else when the reading began."""
 
@@ -114,25 +115,23 @@ class LiveFeed:
     def _connection(self, demuxer: Demuxer, *, announce: bool) -> Generator[Frame, None, None]:
         stop, stream = self._reading.stop, demuxer.stream
         timed, time_base = demuxer.format not in _UNTIMED_FORMATS, float(stream.time_base or 0)
-        # A playlist comes seconds at a time. Unless it is spread out, most frames would be dropped.
-        paced = demuxer.format in PLAYLIST_FORMATS
-        fps, last_pts = None, None
+        fps, last_pts, spacing = None, None, 0.0
         with closing(Decoder(stream, self._reading.gpu, live=True)) as decoder:
             for frame, received in _decoded(demuxer, decoder, self._reading):
                 if fps is None:  # some streams state it only in their first frame
                     fps = (demuxer.fps if timed else None) or 0
+                    if demuxer.format in PLAYLIST_FORMATS:
+                        spacing = _PLAYLIST_PACE / (fps or USUAL_FPS)
                     if announce:
                         log.info("%s: reconnected", self._name)
-                if paced:
-                    stop.wait(
-                        self._seen_at + _PLAYLIST_PACE / (fps or USUAL_FPS) - time.monotonic()
-                    )
-                now, pts = time.monotonic(), frame.pts if timed else None
-                elapsed = now - self._seen_at if self._count else 0.0
+                if spacing:
+                    stop.wait(self._seen_at + spacing - time.monotonic())
+                pts = frame.pts if timed else None
+                elapsed = max(received - self._received, 1e-6) if self._count else 0.0
                 if pts is not None and last_pts is not None:
                     stated = (pts - last_pts) * time_base
                     elapsed = stated if 0 < stated < elapsed + _JUMP else elapsed
-                last_pts, self._seen_at = pts, now
+                last_pts, self._received, self._seen_at = pts, received, time.monotonic()
                 self._time += elapsed
                 index, self._count = self._count, self._count + 1
                 rate = fps or (index / self._time if self._time >= 1 else USUAL_FPS)

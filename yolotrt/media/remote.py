@@ -16,7 +16,7 @@ from yolotrt.media.probe import Probe
 from yolotrt.media.recorded import Undecodable, recorded_frames
 from yolotrt.media.source import Frame, Reading, Source
 
-_FILE_SCHEMES = ("file:", "ftp:", "sftp:", "smb:")
+_FILE_SCHEMES = ("file:", "ftp:")
 _CAMERA_SUFFIXES = (".jpg", ".jpeg", ".mjpg", ".mjpeg", ".ts", ".flv", ".asf", ".h264", ".264")
 """Cameras serve live video under these names, as other servers do files."""
 _GRACE = 2.0
@@ -88,7 +88,8 @@ class Url(Source):
 
     def _connect(self, *, quickly: bool) -> Demuxer:
         microseconds = str(int(TIMEOUT * 1e6))
-        options = {"rw_timeout": microseconds}
+        # On a kept connection, FFmpeg 9 aborts the process if a playlist's last segment is missing.
+        options = {"rw_timeout": microseconds, "http_persistent": "0"}
         # This limit ends a playlist that has stopped growing. It takes the GIL at every poll.
         limit = 3 * TIMEOUT
         if self._path.startswith("rtsp"):
