@@ -38,13 +38,15 @@ class Tile(NamedTuple):
 def choose_tile(cells: int, filters: int, turns: int, multiprocessors: int) -> Tile:
     """The tile that is quickest by an estimate, whose microseconds were measured on an H100."""
 
-    def time(tile: Tile) -> float:
-        blocks = -(-cells // tile.cells) * filters // tile.filters * tile.splits
-        turn = 0.25 + -(-blocks // multiprocessors) * (0.12 + tile.filters / 1000)
-        return turns / tile.splits * turn + (tile.splits > 1) * (2.5 + 0.35 * tile.splits)
-
-    widths = [64] if filters % 128 else [64, 128]
-    return min((Tile(64, n, k) for n in widths for k in range(1, min(turns, 12) + 1)), key=time)
+    options = []
+    for width in [64] if filters % 128 else [64, 128]:
+        blocks = -(-cells // 64) * filters // width
+        # Splitting pays only while all the blocks run at once, three on a multiprocessor.
+        for splits in range(1, max(min(turns, 12, 3 * multiprocessors // blocks), 1) + 1):
+            turn = 0.25 + -(-blocks * splits // multiprocessors) * (0.12 + width / 1000)
+            adding = 2.5 + 0.35 * splits if splits > 1 else 0
+            options.append((turns / splits * turn + adding, Tile(64, width, splits)))
+    return min(options)[1]
 
 
 def source(activations: Sequence[str]) -> str:
