@@ -16,7 +16,6 @@ from yolotrt.errors import YoloTrtError
 from yolotrt.runtimes import cache
 from yolotrt.runtimes.base import Parts, Trace
 from yolotrt.runtimes.gpu import selfcheck
-from yolotrt.runtimes.gpu.checked_runtime import CheckedRuntime
 from yolotrt.runtimes.gpu.compiler import machine_code
 from yolotrt.runtimes.gpu.cuda.planning import GROUP, Step, View, Window, padded, plan
 from yolotrt.runtimes.gpu.driver import Context, check
@@ -25,6 +24,7 @@ from yolotrt.runtimes.gpu.launching import Call, Kernels
 from yolotrt.runtimes.gpu.machine import find_gpus
 from yolotrt.runtimes.gpu.memory import DeviceMemory
 from yolotrt.runtimes.gpu.preprocessing import Launch, expression
+from yolotrt.runtimes.gpu.runtime import GpuRuntime
 
 
 class Tile(NamedTuple):
@@ -128,7 +128,7 @@ class CudaEngine:
         return enqueue
 
 
-class CudaRuntime(CheckedRuntime):
+class CudaRuntime(GpuRuntime):
     name = "cuda"
 
     @staticmethod
