@@ -1,6 +1,6 @@
 """The cuda runtime's speed, start and exactness, beside TensorRT's fp32 if that can run.
 
-python benchmarks/cuda.py PICTURES [CASE...]
+python benchmarks/cuda_runtime.py PICTURES [CASE...]
 
 A model has its official weights if they are on disk, and seeded ones otherwise.
 """
