@@ -35,6 +35,8 @@ def debian(name):
 
 def libdarknet(fork):
     """A real Darknet: Debian's for `pjreddie`, the one in $ALEXEYAB_LIBDARKNET for `alexeyab`."""
+    if sys.platform != "linux":
+        pytest.skip("needs Linux")
     if fork == "pjreddie":
         return _first("Debian's darknet package", Path("/usr/lib/darknet/libdarknet.so"))
     given = os.environ.get("ALEXEYAB_LIBDARKNET")

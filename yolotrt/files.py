@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import io
 import os
@@ -36,7 +37,9 @@ def reading(path: PathLike) -> Iterator[BinaryIO]:
 def read_text(path: PathLike, limit: int, *, errors: str = "strict") -> str:
     """The text of a UTF-8 file of at most `limit` bytes, without its byte-order mark."""
     with reading(path) as file:
-        data = file.read(limit + 1)
+        data = bytearray()  # one read of the whole limit would allocate that much
+        while len(data) <= limit and (block := file.read(1 << 16)):
+            data += block
     if len(data) > limit:
         raise YoloTrtError(f"{path}: is over the limit of {limit:,} bytes; is it the right file?")
     try:
@@ -164,6 +167,8 @@ def blaming(path: PathLike) -> Iterator[None]:
     except BrokenPipeError:  # the reader has had enough, which is no fault of the file
         raise
     except OSError as error:
+        if sys.platform == "win32" and error.errno == errno.EINVAL and error.filename is None:
+            raise BrokenPipeError from error  # that is how Windows reports a closed pipe
         raise YoloTrtError(f"{path}: cannot be written: {error.strerror or error}") from error
 
 

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import itertools
-import resource
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 from numpy.typing import NDArray
 
 from yolotrt.detector import Detector
@@ -53,6 +52,5 @@ def stages(detector: Detector, pictures: Sequence[Any], count: int) -> dict[str,
 
 def memory(detector: Detector) -> dict[str, float]:
     """Megabytes in use: this process's on the host, and every process's on the detector's GPU."""
-    pages = int(Path("/proc/self/statm").read_text().split()[1])
-    used = {"host": pages * resource.getpagesize(), **detector.pipeline.runtime.memory()}
+    used = {"host": psutil.Process().memory_info().rss, **detector.pipeline.runtime.memory()}
     return {name: size / 1e6 for name, size in used.items()}

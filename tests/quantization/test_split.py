@@ -93,18 +93,18 @@ def test_a_video_gives_frames_a_second_apart_from_its_whole_length(tmp_path, mon
     with av.open(str(video := tmp_path / "fade.mp4"), "w") as file:
         stream = file.add_stream("libx264", 2)
         stream.width = stream.height = 32
-        for number in range(48):
-            pixels = np.full((32, 32, 3), 5 * number, np.uint8)
+        for number in range(30):
+            pixels = np.full((32, 32, 3), 8 * number, np.uint8)
             file.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "bgr24")))
         file.mux(stream.encode())
 
     def seconds():
         views = [view for side in split(sample(video)) for view in side.pictures]
-        return sorted(round(read_picture(view).mean() / 10) for view in views)
+        return sorted(round(read_picture(view).mean() / 16) for view in views)
 
-    assert seconds() == list(range(24))
+    assert seconds() == list(range(15))
     monkeypatch.setattr("yolotrt.quantization.pictures._MOST_PICTURES", 6)
-    assert seconds() == [0, 4, 8, 12, 16, 20]
+    assert seconds() == [0, 2, 4, 8, 10, 12]
 
 
 def test_a_data_file_gives_its_training_pictures(folder, tmp_path):

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import io
 import json
 from argparse import ArgumentParser, Namespace
 from importlib import resources
 from typing import Any
 
-import cv2
 import numpy as np
+from PIL import Image
 
 from yolotrt import timing
 from yolotrt.cli import options
@@ -41,7 +42,9 @@ def run(args: Namespace) -> int:
     files: list[Any] = list_pictures(args.pictures)[:_MOST_PICTURES] if args.pictures else []
     if not files:
         pattern = resources.files("yolotrt.regression.selftest").joinpath("wide.png").read_bytes()
-        files = [cv2.imencode(".jpg", cv2.resize(read_picture(pattern), (768, 576)))[1].tobytes()]
+        jpeg = io.BytesIO()
+        Image.open(io.BytesIO(pattern)).convert("RGB").resize((768, 576)).save(jpeg, "JPEG")
+        files = [jpeg.getvalue()]
     pictures = [read_picture(file) for file in files]
     with options.detector_from(args) as detector:
         count = (

@@ -35,4 +35,5 @@ def gpu_decoder(stream: av.VideoStream, gpu: int) -> av.VideoCodecContext | None
     decoder.extradata, decoder.thread_count = software.extradata, 1
     # The container may state colours that the stream itself does not.
     decoder.colorspace, decoder.color_range = software.colorspace, software.color_range
+    decoder.color_trc, decoder.color_primaries = software.color_trc, software.color_primaries
     return decoder

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -30,8 +29,8 @@ MAGNITUDES = (np.arange(_INFINITY, dtype=np.uint32) << 16 | 0x8000).view(np.floa
 
 def histogram(values: Array) -> Counts:
     """How many values have each of `MAGNITUDES`, and after those, how many are not finite."""
-    halves = np.ascontiguousarray(values, "<f4").view("<u2").reshape(-1, values.shape[-1], 2)
-    counts = cv2.calcHist([halves], [1], None, [2 * _SIGN], [0, 2 * _SIGN])
+    upper_halves = np.ascontiguousarray(values, "<f4").view("<u2").ravel()[1::2]
+    counts = np.bincount(upper_halves, minlength=2 * _SIGN)
     return np.asarray(counts.reshape(2, _SIGN).sum(0, np.float64))
 
 

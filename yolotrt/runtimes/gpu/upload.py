@@ -99,6 +99,8 @@ def _yuv_layout(picture: VideoPicture) -> Layout | None:
         layout = "yuv420p" if len(planes) == 2 and planes[0].line_size < 2 * width else ""
     if layout not in ("yuv420p", "yuvj420p") or width % 2 or height % 2 or frame.interlaced_frame:
         return None
+    if picture.maps_colours:
+        return None
     if not (formula := find_formula(layout, width, frame.colorspace, frame.color_range)):
         return None
     size = (height, width) if transpose else (width, height)
