@@ -12,6 +12,10 @@ DOG = ROOT / "samples" / "dog.jpg"
 DATA = Path(os.environ.get("DARKNET_TEST_DATA", ROOT.parent / "shared" / "darknet"))
 PHOTOGRAPHS = ("dog", "eagle", "giraffe", "horses", "kite", "person", "scream")
 RESIDUAL = ROOT / "yolotrt" / "regression" / "selftest" / "residual.json"
+GENERAL_RUNTIMES = pytest.mark.parametrize(
+    "runtime", ["cpu", pytest.param("tensorrt", marks=pytest.mark.gpu)]
+)
+"""For tests of the layers and precisions that the cuda runtime refuses."""
 
 
 def _first(what, *places):

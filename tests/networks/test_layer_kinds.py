@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.networks.kinds import CASES, CONF, FOLDER, LAYERS, PICTURES, assert_recorded_layers
+from tests.support import GENERAL_RUNTIMES
 from yolotrt.darknet.activations import ACTIVATIONS
 from yolotrt.darknet.layers import Layer
 from yolotrt.detector import Detector
@@ -14,6 +15,7 @@ from yolotrt.vision.postprocess import Postprocessor
 
 
 @pytest.mark.parametrize("name", LAYERS)
+@GENERAL_RUNTIMES
 def test_each_layer_is_darknets(name, runtime, tmp_path):
     model = LAYERS[name].load(tmp_path)
     found = trace(model, PICTURES[0], runtime)
@@ -22,6 +24,7 @@ def test_each_layer_is_darknets(name, runtime, tmp_path):
 
 
 @pytest.mark.parametrize("name", CASES)
+@GENERAL_RUNTIMES
 def test_the_detections_are_darknets(name, runtime, tmp_path):
     with Detector(CASES[name].load(tmp_path), runtime=runtime) as detector:
         result = verify(FOLDER / f"{name}.json", detector)

@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.support import DOG
+from tests.support import DOG, GENERAL_RUNTIMES
 from yolotrt import Detector, YoloTrtError, quantization
 from yolotrt.darknet.model import load_model
 from yolotrt.darknet.precision import Scales
@@ -160,6 +160,7 @@ def test_a_wide_engine_faces_the_gate_before_it_runs(model, arrays, quick, engin
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["yolov3-tiny", "yolov4-tiny"])
+@GENERAL_RUNTIMES
 def test_the_real_models_pass_the_gate(name, runtime, tiny_weights):
     if not (photographs := os.environ.get("YOLOTRT_TEST_PHOTOS")):
         pytest.skip("needs a folder of photographs in $YOLOTRT_TEST_PHOTOS")

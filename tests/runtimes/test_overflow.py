@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from tests.support import assert_same, golden_cases
+from tests.support import GENERAL_RUNTIMES, assert_same, golden_cases
 from yolotrt import Detector, YoloTrtError
 from yolotrt.darknet.model import load_model
 from yolotrt.vision.postprocess import Postprocessor
@@ -25,6 +25,7 @@ def rescaled(residual, folder, layer, factor):
 
 
 @pytest.mark.parametrize(("layer", "factor", "kept"), [(1, 2.0**20, "1, 2"), (3, 2.0**-20, "3, 4")])
+@GENERAL_RUNTIMES
 def test_such_layers_stay_in_float32(layer, factor, kept, residual, runtime, tmp_path, caplog):
     cfg = rescaled(residual, tmp_path, layer, factor)
     with Detector(cfg, runtime=runtime, precision="fp16", conf=0.1) as detect:
@@ -33,6 +34,7 @@ def test_such_layers_stay_in_float32(layer, factor, kept, residual, runtime, tmp
     assert f"stay in float32: {kept}" in caplog.text or runtime == "tensorrt"
 
 
+@GENERAL_RUNTIMES
 def test_an_ordinary_model_keeps_none(residual, runtime, caplog):
     with Detector(residual, runtime=runtime, precision="fp16", conf=0.1) as detect:
         for picture, expected in golden_cases():
