@@ -82,34 +82,36 @@ def test_layers_that_overflow_fp16_are_left_to_the_engine(unfit, end, tmp_path):
     assert fused_stem_end(read_cfg(cfg_file(tmp_path)), unfit) == end
 
 
-def outputs(model, last, step, batches):
+def outputs(model, last, scale, batches):
     """What the kernels write for each batch of two pictures, always in the same memory."""
-    from yolotrt.runtimes.gpu import driver as cuda
     from yolotrt.runtimes.gpu import launching, upload
+    from yolotrt.runtimes.gpu.driver import Context, check, driver, new_stream
+    from yolotrt.runtimes.gpu.memory import DeviceMemory
 
-    spec, driver, shape = model.spec, cuda.driver, model.network.shape(last)
-    vector = 32 if step else shape.channels
-    preprocessing, weights = fused_stem(model.network, model.parameters, last, step)
-    form = kernels.Binding("", np.dtype(np.int8 if step else np.float16), (2, *shape), True)
+    spec, shape = model.spec, model.network.shape(last)
+    vector = 32 if scale else shape.channels
+    preprocessing, weights = fused_stem(model.network, model.parameters, last, scale)
+    form = kernels.Binding("", np.dtype(np.int8 if scale else np.float16), (2, *shape), True)
     code = machine_code(
         kernels.source(spec, preprocessing, kernels.Postprocessing(), form, [form]),
         machine.find_gpus()[0].capability,
     )
-    with closing(cuda.Context(0)) as context, context:
-        stream, slots = cuda.new_stream(context), [upload.Slot(context) for _ in range(2)]
-        settings, output = (cuda.DeviceMemory(context, size) for size in (48, form.nbytes))
+    with closing(Context(0)) as context, context:
+        stream = new_stream(context)
+        uploader = upload.Uploader(spec, context, stream)
+        settings = DeviceMemory(context, 32 + 2 * upload.PICTURE.size)
+        output = DeviceMemory(context, form.nbytes)
         calls = launching.Calls(launching.Kernels(context, code, weights), stream, 2, settings)
-        calls.preprocessing(preprocessing, output)
+        calls.preprocessing(preprocessing, output.address)
         for pictures in batches:
-            for picture, slot in zip(pictures, slots, strict=True):
-                upload.Uploader(spec).send(picture, slot, stream)
-            data = struct.pack("<fiq4Q", 0, 2, 0, 0, 0, *(slot.address for slot in slots))
-            cuda.check(driver.cuMemcpyHtoDAsync(settings.address, data, len(data), stream))
+            sent = [uploader.send(upload.find_layout(p, spec, context), stream) for p in pictures]
+            data = struct.pack("<fiq2Q", 0, 2, 0, 0, 0) + b"".join(p.description for p in sent)
+            check(driver.cuMemcpyHtoDAsync(settings.address, data, len(data), stream))
             calls.enqueue()
-            cuda.check(driver.cuStreamSynchronize(stream))
+            check(driver.cuStreamSynchronize(stream))
             planes = np.empty((2, shape.channels // vector, *shape[1:], vector), form.dtype)
-            cuda.check(driver.cuMemcpyDtoH(planes, output.address, planes.nbytes))
-            yield planes.transpose(0, 1, 4, 2, 3).reshape(form.shape) * np.float32(step or 1)
+            check(driver.cuMemcpyDtoH(planes, output.address, planes.nbytes))
+            yield planes.transpose(0, 1, 4, 2, 3).reshape(form.shape) * np.float32(scale or 1)
 
 
 @pytest.mark.gpu

@@ -16,6 +16,12 @@ BT601, BT709, FULL_RANGE = (6, 1), (1, 1), (1, 2)
 """FFmpeg's numbers for the colour space and range."""
 
 
+@pytest.fixture(autouse=True)
+def gpu_decoding(monkeypatch):
+    monkeypatch.setattr("yolotrt.pipeline.GPU_DECODING", True)
+    monkeypatch.setattr("yolotrt.media.ffmpeg_log._enable", lambda: None)
+
+
 @pytest.fixture(scope="module")
 def detect(residual):
     with Detector(residual, runtime="tensorrt", conf=0.1) as detector:

@@ -27,8 +27,11 @@ LONG = 256
 MANY_CAMERAS = 16
 """Fewer cameras could not fill half of a wide batch."""
 
+GPU_DECODING = False
+"""Off, since freeing a GPU frame can deadlock with a decoder while FFmpeg's log is listened to."""
+
 _VIDEOS_AT_ONCE = 8
-"""On the GPU. One video keeps only one of its decoding engines busy."""
+"""For a GPU runtime, which one video's decoder cannot keep busy."""
 _VIDEOS_COUNTED = 16
 
 Outcomes = Generator[Outcome, None, None]
@@ -63,10 +66,11 @@ class Pipeline:
         """
         live = [source for source in sources if source.is_live()]
         recorded = [source for source in sources if not source.is_live()]
-        reading = Reading(threading.Event(), self.runtime.gpu, reconnect, several=len(live) > 1)
+        gpu = self.runtime.gpu if GPU_DECODING else None
+        reading = Reading(threading.Event(), gpu, reconnect, several=len(live) > 1)
         if recorded:
             long = max_frames >= LONG and _is_long(recorded)
-            readers = 1 if reading.gpu is None else _VIDEOS_AT_ONCE
+            readers = 1 if self.runtime.gpu is None else _VIDEOS_AT_ONCE
             in_order = InOrder(self._batcher(wide=long), thresholds, reading.stop, readers, images)
             yield from in_order.outcomes(_feeds(recorded, reading))
         if live:
