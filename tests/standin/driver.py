@@ -39,7 +39,7 @@ class Driver:
         self.multiprocessors = 16
         self.streams = {1: deque()}
         self._captured = {}
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
         self._thread = threading.local()
 
     @property
@@ -56,7 +56,7 @@ class Driver:
             if not self._contexts() and not name.startswith(_NEED_NO_CONTEXT):
                 return (CUresult.CUDA_ERROR_INVALID_CONTEXT, None)
             try:
-                with self._lock:
+                with self.lock:
                     result = getattr(self, name)(*arguments)
             except OutOfMemory:
                 return (CUresult.CUDA_ERROR_OUT_OF_MEMORY, None)
@@ -69,7 +69,7 @@ class Driver:
         return self._thread.__dict__.setdefault("contexts", [])
 
     def enqueue(self, stream, work):
-        with self._lock:
+        with self.lock:
             self._captured.get(int(stream), self.streams[int(stream)]).append(work)
 
     def _nothing(self, *_):

@@ -79,7 +79,8 @@ class Engine:
             config.cache.kernels = b"compiled"
             RuntimeCache.compilations += 1
         try:
-            self.driver.cuMemFree(self.driver.cuMemAlloc(1))
+            with self.driver.lock:  # a free runs the streams' kernels, one at a time
+                self.driver.cuMemFree(self.driver.cuMemAlloc(1))
         except OutOfMemory:
             self._logger.log(
                 self._logger.ERROR, "Error Code 2: OutOfMemory (no further information)"

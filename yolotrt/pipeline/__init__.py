@@ -28,7 +28,8 @@ MANY_CAMERAS = 16
 """Fewer cameras could not fill half of a wide batch."""
 
 GPU_DECODING = False
-"""Off, since freeing a GPU frame can deadlock with a decoder while FFmpeg's log is listened to."""
+"""Off, since it can deadlock. PyAV's log callback takes the GIL inside FFmpeg's CUDA calls, while
+another thread may hold the GIL to free a frame."""
 
 _VIDEOS_AT_ONCE = 8
 """For a GPU runtime, which one video's decoder cannot keep busy."""
