@@ -11,6 +11,7 @@ from yolotrt.darknet.precision import Scales
 from yolotrt.export.int8 import quantizable
 from yolotrt.quantization import calibrate, gate, scoring, sensitivity
 from yolotrt.quantization.gate import Gate
+from yolotrt.quantization.labelling import Labelled, detect_labels
 from yolotrt.quantization.pictures import Views
 from yolotrt.quantization.ranges import measure_ranges
 from yolotrt.runtimes import cache
@@ -29,7 +30,7 @@ def ranges(model, sides):
 
 @pytest.fixture(scope="module")
 def judge(model, sides):
-    return Gate(model, *sides, budget=1)
+    return Gate(model, Labelled(*sides, detect_labels(model, sides[1])), budget=1)
 
 
 def spoilt(ranges):
@@ -156,6 +157,18 @@ def test_a_wide_engine_faces_the_gate_before_it_runs(model, arrays, quick, engin
         assert 2 not in engine.built[-1].kept
         detect.batch(arrays[:1])
     assert 2 in engine.built[-1].kept
+
+
+def test_every_engine_is_scored_on_pictures_labelled_once(
+    model, arrays, quick, engine, monkeypatch
+):
+    passes, shown = [], Views.shown
+    monkeypatch.setattr(
+        Views, "shown", lambda views, doing: passes.append(doing) or shown(views, doing)
+    )
+    for batch in (1, 4):
+        calibrate(model, arrays, "tensorrt", budget=100, batches=(batch,))
+    assert passes == ["Reading", "Labelling", "Calibrating", *["Checking"] * 3]
 
 
 @pytest.mark.slow

@@ -49,7 +49,7 @@ def test_the_cache_goes_by_content(model, folder, quick, tmp_path):
         quick.clear()
         calibrate(model, pictures, "cpu", budget=budget)
         assert "Layers kept in FP16" in quick.text
-        return CALIBRATING in quick.text
+        return "points lost on cpu" in quick.text
 
     assert calibrates(model, folder)
     moved = shutil.copytree(folder, tmp_path / "moved")

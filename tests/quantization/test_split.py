@@ -7,12 +7,17 @@ import pytest
 
 from tests.support import DOG
 from yolotrt import YoloTrtError
-from yolotrt.quantization.pictures import Views, distinct, sample, split
+from yolotrt.quantization.pictures import Views, distinct, sample, split, with_frames
 from yolotrt.vision.pictures import read_picture
 
 
 def noise(count):
     return list(np.random.default_rng(0).integers(0, 256, (count, 32, 32, 3), np.uint8))
+
+
+def sides_of(given):
+    pictures = with_frames(sample(given))
+    return split([pictures[name] for name in distinct(pictures)])
 
 
 def test_every_way_of_naming_the_same_files_gives_the_same_sample(folder, tmp_path):
@@ -40,12 +45,12 @@ def test_copies_of_a_picture_count_once():
         cv2.resize(dog, (400, 300), interpolation=cv2.INTER_AREA),
         cv2.imencode(".jpg", dog, [cv2.IMWRITE_JPEG_QUALITY, 40])[1].tobytes(),
     ]
-    assert list(map(id, distinct([dog, *copies, moved]))) == [id(dog), id(moved)]
+    assert distinct(dict(enumerate([dog, *copies, moved]))) == [0, 5]
 
 
 def test_no_picture_is_on_both_sides():
     originals = noise(9)
-    sides = split(sample([*originals, *(one[:, ::-1] for one in originals), *originals]))
+    sides = sides_of([*originals, *(one[:, ::-1] for one in originals), *originals])
     first, second = ({int(one.sum()) for one in side.pictures} for side in sides)
     assert (len(first), len(second), len(first | second)) == (4, 5, 9)
 
@@ -56,7 +61,7 @@ def test_only_a_bounded_sample_of_a_large_set_is_used():
     assert len(chosen) == 192
     assert list(sample(pictures)) == list(chosen)
     assert {id(one) for one in chosen.values()} & {id(one) for one in pictures[900:]}
-    assert list(map(len, split(chosen))) == [64, 128]
+    assert list(map(len, sides_of(pictures))) == [64, 128]
 
 
 def test_views_are_the_picture_and_then_the_same_crops_each_time(arrays):
@@ -86,7 +91,7 @@ def test_a_picture_of_one_pixel_has_views():
 )
 def test_refusals(given, words):
     with pytest.raises(YoloTrtError, match=words):
-        split(sample(given()))
+        sides_of(given())
 
 
 def test_a_video_gives_frames_a_second_apart_from_its_whole_length(tmp_path, monkeypatch):
@@ -99,7 +104,7 @@ def test_a_video_gives_frames_a_second_apart_from_its_whole_length(tmp_path, mon
         file.mux(stream.encode())
 
     def seconds():
-        views = [view for side in split(sample(video)) for view in side.pictures]
+        views = [view for side in sides_of(video) for view in side.pictures]
         return sorted(round(read_picture(view).mean() / 16) for view in views)
 
     assert seconds() == list(range(15))

@@ -12,7 +12,7 @@ from yolotrt.darknet.model import Model
 from yolotrt.darknet.precision import Scales
 from yolotrt.errors import YoloTrtError
 from yolotrt.quantization.calibration import Calibration, identity, is_saved
-from yolotrt.quantization.pictures import sample, split
+from yolotrt.quantization.pictures import sample, with_frames
 from yolotrt.runtimes import cache, choose_runtime
 from yolotrt.runtimes.child import call_in_child
 
@@ -23,7 +23,6 @@ METHOD_VERSION = 2
 """Raise it with every change to the split, the ranges, the gate or the placement of Q/DQ."""
 
 _PART = "calibration.json"
-_FEW_PICTURES = 50
 
 log = logging.getLogger("yolotrt")
 
@@ -85,21 +84,18 @@ def _pass_gate(
 ) -> Calibration:
     """From `scales` on these engines, or else from freshly measured ranges on the CPU."""
     from yolotrt.quantization.gate import Engines, Gate
+    from yolotrt.quantization.labelling import label
     from yolotrt.quantization.ranges import measure_ranges
 
-    calibrating, held_out = split(pictures, model.spec.channels == 1)
-    counts = len(calibrating.pictures), len(held_out.pictures)
-    log.info("INT8: %d pictures calibrate and %d are held out. This happens once.", *counts)
-    gate = Gate(model, calibrating, held_out, budget)
-    if sum(counts) < _FEW_PICTURES:
-        log.warning("%d pictures give INT8 only a rough check; 200 are better", sum(counts))
-    return gate.check(scales or Scales(measure_ranges(model, calibrating)), Engines(*engines))
+    labelled = label(model, with_frames(pictures), METHOD_VERSION)
+    scales = scales or Scales(measure_ranges(model, labelled.calibrating))
+    return Gate(model, labelled, budget).check(scales, Engines(*engines))
 
 
 def _cached(
     model: Model, key: cache.Key, runtime: str, make: Callable[[], Calibration]
 ) -> Calibration:
-    label = f"{model.spec}, int8 calibration checked on {runtime}"
+    title = f"{model.spec}, int8 calibration checked on {runtime}"
     key = {"kind": "calibration", "runtime": runtime, **identity(model), **key}
-    parts = cache.cached(key, label, lambda: {_PART: make().to_json().encode()})
-    return Calibration.parse(parts[_PART].decode(), label, model)
+    parts = cache.cached(key, title, lambda: {_PART: make().to_json().encode()})
+    return Calibration.parse(parts[_PART].decode(), title, model)

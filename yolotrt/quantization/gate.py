@@ -13,11 +13,9 @@ from yolotrt.darknet.precision import Precision, Scales
 from yolotrt.errors import YoloTrtError
 from yolotrt.export.int8 import quantizable
 from yolotrt.quantization.calibration import Calibration, Verdict, identity
-from yolotrt.quantization.pictures import Views
-from yolotrt.quantization.scoring import above, ap50_loss, detect
+from yolotrt.quantization.labelling import Labelled
+from yolotrt.quantization.scoring import ap50_loss, detect
 from yolotrt.quantization.sensitivity import rank
-
-MIN_LABELS = 20
 
 _FIRST_REBUILD = 1 / 8
 """The least share of the layers that is worth another engine."""
@@ -40,18 +38,9 @@ CPU = Engines()
 class Gate:
     """Layers are ranked on the calibrating views. Those held out only decide how many to keep."""
 
-    def __init__(self, model: Model, calibrating: Views, held_out: Views, budget: float) -> None:
+    def __init__(self, model: Model, labelled: Labelled, budget: float) -> None:
         self._model, self._budget = model, budget
-        self._calibrating, self._held_out = calibrating, held_out
-        conf = model.variant.conf
-        self._labels = above(detect(model, Precision(), held_out.shown("Labelling"), conf), conf)
-        self._count = sum(map(len, self._labels))
-        if self._count < MIN_LABELS:
-            raise YoloTrtError(
-                f"int8 cannot be checked: in fp32, {model.name} finds {self._count} objects in"
-                f" {len(held_out)} views of the {len(held_out.pictures)} held-out pictures, and"
-                f" {MIN_LABELS} are needed; give --calibration pictures of what it detects"
-            )
+        self._calibrating, self._held_out, self._labels = labelled
 
     def loss(self, scales: Scales, engines: Engines = CPU) -> float:
         """That of the worst engine.
@@ -81,7 +70,7 @@ class Gate:
             calibrated_on=len(self._calibrating.pictures),
             held_out=len(self._held_out.pictures),
             views=len(self._held_out),
-            labels=self._count,
+            labels=sum(map(len, self._labels)),
         )
         return Calibration(identity(self._model), scales, verdict)
 

@@ -124,27 +124,30 @@ def _digest(picture: Picture) -> str:
     return hashlib.sha256(str(pixels.shape).encode() + pixels.tobytes()).hexdigest()
 
 
-def distinct(pictures: Sequence[Picture]) -> list[Picture]:
-    """Without the later copies of any picture, be they resized, compressed again or mirrored."""
-    kept: list[Picture] = []
+def with_frames(sampled: Mapping[str, Picture | Source]) -> dict[str, Picture]:
+    """`sampled`, with each video replaced by some of its frames."""
+    pictures = {name: one for name, one in sampled.items() if not isinstance(one, Source)}
+    if videos := [one for one in sampled.values() if isinstance(one, Source)]:
+        each = (_MOST_PICTURES - len(pictures)) // len(videos)
+        pictures |= {_digest(one): one for video in videos for one in _spread_frames(video, each)}
+    return dict(sorted(pictures.items()))
+
+
+def distinct(pictures: Mapping[str, Picture]) -> list[str]:
+    """The keys, less those of later copies, be they resized, compressed again or mirrored."""
+    kept = []
     seen = np.empty((0, *_THUMBNAIL), np.int16)
-    for picture, pixels in zip(pictures, Views(pictures).shown("Reading"), strict=True):
+    for name, pixels in zip(pictures, Views([*pictures.values()]).shown("Reading"), strict=True):
         grey = Image.fromarray(read_picture(pixels, grey=True))
         small = np.asarray(grey.resize(_THUMBNAIL, Image.Resampling.BOX))
         if not (np.abs(seen - small).max(axis=(1, 2)) <= _SAME_WITHIN).any():
-            kept.append(picture)
+            kept.append(name)
             seen = np.concatenate([seen, [small, small[:, ::-1]]])
     return kept
 
 
-def split(sampled: Mapping[str, Picture | Source], grey: bool = False) -> tuple[Views, Views]:
-    """The views to calibrate on, and those held out. No picture has views on both sides."""
-    pictures: list[Picture] = [one for one in sampled.values() if not isinstance(one, Source)]
-    if videos := [one for one in sampled.values() if isinstance(one, Source)]:
-        each = (_MOST_PICTURES - len(pictures)) // len(videos)
-        pictures += [frame for video in videos for frame in _spread_frames(video, each)]
-        pictures.sort(key=_digest)
-    pictures = distinct(pictures)
+def split(pictures: Sequence[Picture], grey: bool = False) -> tuple[Views, Views]:
+    """The views to calibrate on, and those held out, from pictures that all differ."""
     if len(pictures) < MIN_PICTURES:
         raise YoloTrtError(
             f"int8 needs at least {MIN_PICTURES} different pictures, as half are held out to check"
