@@ -15,9 +15,6 @@ from yolotrt.darknet.precision import Precision
 from yolotrt.darknet.spec import Spec
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import PathLike
-from yolotrt.quantization import calibrate
-from yolotrt.quantization.calibration import is_saved
-from yolotrt.quantization.pictures import listed
 from yolotrt.runtimes import Runtime, choose_runtime
 from yolotrt.runtimes.archive import is_archive
 from yolotrt.runtimes.base import Parts
@@ -44,6 +41,8 @@ def choose_precision(
     check_int8_options(precision, calibration=calibration, budget=budget)
     if calibration is None:
         return Precision(precision or "fp32")
+    from yolotrt.quantization import calibrate
+
     return Precision(
         "int8", calibrate(model, calibration, runtime, device, budget, (batch,)).scales
     )
@@ -67,10 +66,15 @@ def _open_compiled(
     budget: float | None,
 ) -> tuple[str, Runtime]:
     """A wide INT8 engine rounds otherwise, so it faces the accuracy gate when first needed."""
-    given = listed(calibration)
-    choose = partial(choose_precision, model, precision, given, kind.name, device, budget)
+    gated = False
+    if calibration is not None:
+        from yolotrt.quantization.calibration import is_saved
+        from yolotrt.quantization.pictures import listed
+
+        calibration = listed(calibration)
+        gated = not is_saved(calibration)
+    choose = partial(choose_precision, model, precision, calibration, kind.name, device, budget)
     first = choose()
-    gated = given is not None and not is_saved(given)
 
     def compile_for(batch: int) -> Parts:
         return kind.compile(model, choose(batch) if gated and batch > 1 else first, device, batch)

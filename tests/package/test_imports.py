@@ -89,6 +89,7 @@ def test_importing_the_package_loads_no_runtime():
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True)
     modules, libraries = printed.split("\n", 1)
     assert "yolotrt.detector" in modules.split()
+    assert "yolotrt.quantization" not in modules.split()
     assert [name for name in modules.split() if name.startswith(HEAVY)] == []
     assert [name for name in ("libcuda", "libnvinfer", "libnvrtc") if name in libraries] == []
 
