@@ -70,3 +70,9 @@ def detect(toy, capfdbinary):
         return SimpleNamespace(status=status, out=out, err=err, errors=errors)
 
     return run
+
+
+@pytest.fixture(params=["software", pytest.param("nvdec", marks=pytest.mark.gpu("cuda"))])
+def any_decoder(request, monkeypatch):
+    """Runs a test of `footage.read` on the CPU, and on a GPU if there is one."""
+    monkeypatch.setattr("tests.apps.footage.GPU", 0 if request.param == "nvdec" else None)

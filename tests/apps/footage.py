@@ -12,6 +12,10 @@ from yolotrt import YoloTrtError
 from yolotrt.media import Reading, find_sources
 
 COUNT = 100
+GPU = None
+"""The GPU on which `read` decodes. The `any_decoder` fixture sets it."""
+NVDEC_H265 = (144, 144)
+"""The smallest size at which a GPU decodes H.265."""
 
 _OPTIONS = {
     "libx264": {"preset": "veryfast", "crf": "20", "x264-params": "scenecut=0"},
@@ -80,7 +84,7 @@ def read(source, **settings):
     (found,) = find_sources(source)
     frames = []
     try:
-        frames.extend(found.frames(Reading(threading.Event(), **settings)))
+        frames.extend(found.frames(Reading(threading.Event(), **{"gpu": GPU, **settings})))
     except YoloTrtError as error:
         return frames, str(error)
     return frames, None

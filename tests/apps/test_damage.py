@@ -11,14 +11,16 @@ import av
 import av.logging
 import pytest
 
-from tests.apps.footage import COUNT, film, numbers, read, zeroed
+from tests.apps.footage import COUNT, NVDEC_H265, film, numbers, read, zeroed
 from tests.apps.media import put
+
+pytestmark = pytest.mark.usefixtures("any_decoder")
 
 KINDS = {
     "h264.mkv": lambda: film("matroska", muxing="cluster_time_limit=300"),
     "vp9.webm": lambda: film("webm", "libvpx-vp9", muxing="cluster_time_limit=300"),
     "h264.ts": lambda: film("mpegts"),
-    "h265.ts": lambda: film("mpegts", "libx265"),
+    "h265.ts": lambda: film("mpegts", "libx265", size=NVDEC_H265),
     "h264.flv": lambda: film("flv"),
     "mjpeg.avi": lambda: film("avi", "mjpeg", pix_fmt="yuvj420p"),
     "h264.avi": lambda: film("avi"),
@@ -100,7 +102,8 @@ def test_an_mp4_whose_index_comes_last_can_be_piped():
 
 @pytest.mark.parametrize("codec", ["libx264", "libx265"])
 def test_an_mp4_of_variable_rate_tells_exactly_what_it_lost(codec):
-    frames, error = read(put("v.mp4", zeroed(film("mp4", codec, stamps=VARIABLE), 0.35, 0.5)))
+    data = film("mp4", codec, stamps=VARIABLE, size=NVDEC_H265)
+    frames, error = read(put("v.mp4", zeroed(data, 0.35, 0.5)))
     assert frames[-1].index == len(VARIABLE) - 1
     assert f"lacks about {len(VARIABLE) - len(frames)} frames" in error
 

@@ -32,7 +32,7 @@ HLG = "colorspace=bt2020nc color_primaries=bt2020 color_trc=arib-std-b67"
     ],
     ids=str,
 )
-def test_pixels_are_opencvs(settings):
+def test_pixels_are_opencvs(settings, any_decoder):
     path = put("v.mkv", film("matroska", stamps=FEW, **settings))
     frames, error = read(path)
     assert (len(frames), error) == (3, None)
@@ -62,7 +62,7 @@ def test_frames_are_turned_and_mirrored_as_a_player_does(degrees, mirrored):
     assert np.array_equal(frames[2].image, stored[:, ::-1] if mirrored else stored)
 
 
-def test_each_frame_keeps_its_own_size():
+def test_each_frame_keeps_its_own_size(any_decoder):
     parts = [film("mpegts", stamps=FEW, size=size) for size in ((48, 80), (64, 48))]
     frames, error = read(put("v.ts", b"".join(parts)))
     expected = [image for part in parts for image in frames_of(put("part.ts", part))]
@@ -71,7 +71,7 @@ def test_each_frame_keeps_its_own_size():
 
 
 @pytest.mark.parametrize("container", ["mp4", "matroska", "mpegts", "flv"])
-def test_time_follows_the_timestamps_from_the_first_frame(container):
+def test_time_follows_the_timestamps_from_the_first_frame(container, any_decoder):
     stamps = (50, 51, 52, 60, 61, 100, 103)
     frames, error = read(put("v", film(container, stamps=stamps)))
     assert [(frame.index, frame.time, frame.received) for frame in frames] == [

@@ -1,5 +1,6 @@
 """Video that the GPU decodes gives the pixels and detections of OpenCV's frames."""
 
+import struct
 from contextlib import closing
 
 import av
@@ -16,26 +17,18 @@ BT601, BT709, FULL_RANGE = (6, 1), (1, 1), (1, 2)
 """FFmpeg's numbers for the colour space and range."""
 
 
-@pytest.fixture(autouse=True)
-def gpu_decoding(monkeypatch):
-    monkeypatch.setattr("yolotrt.pipeline.GPU_DECODING", True)
-    monkeypatch.setattr("yolotrt.media.ffmpeg_log._enable", lambda: None)
-
-
 @pytest.fixture(scope="module")
 def detect(residual):
     with Detector(residual, runtime="tensorrt", conf=0.1) as detector:
         yield detector
 
 
-def film(path, encoder="libx264", colours=BT601, layout="yuv420p", rotation=0):
+def film(path, encoder="libx264", colours=BT601, layout="yuv420p"):
     picture = cv2.resize(golden_cases()[0][0], (644, 362))
     with av.open(str(path), "w") as file:
         stream = file.add_stream(encoder, 30, {"x265-params": "log-level=none"})
         stream.width, stream.height, stream.pix_fmt = 644, 362, layout
         stream.codec_context.colorspace, stream.codec_context.color_range = colours
-        if rotation:
-            stream.set_display_rotation(rotation)
         for shift in range(0, 60, 5):
             frame = av.VideoFrame.from_ndarray(np.roll(picture, shift, 1), "bgr24")
             file.mux(stream.encode(frame.reformat(format=layout)))
@@ -60,7 +53,22 @@ def test_each_codec_and_colour_space(detect, tmp_path, encoder, colours):
 
 
 def test_a_rotated_video(detect, tmp_path):
-    assert_as_opencv(detect, film(tmp_path / "clip.mp4", rotation=90))
+    one = 1 << 16
+    upright, turned = struct.pack(">5i", one, 0, 0, 0, one), struct.pack(">5i", 0, one, 0, -one, 0)
+    path = film(tmp_path / "clip.mp4")
+    before, _, after = path.read_bytes().rpartition(upright)  # the track's display matrix
+    path.write_bytes(before + turned + after)
+    assert cv2.VideoCapture(str(path)).read()[1].shape == (644, 362, 3)
+    assert_as_opencv(detect, path)
+
+
+def test_many_videos_at_once_with_ffmpegs_log_on(detect, tmp_path):
+    path = film(tmp_path / "clip.mkv")
+    alone = [found for _, found in detect.scan(path)]
+    results = list(detect.scan([path] * 20, images=False))
+    assert [frame.index for frame, _ in results] == [*range(12)] * 20
+    for frame, found in results:
+        assert_same(alone[frame.index], found, score=0, pixels=0)
 
 
 @pytest.mark.parametrize(("encoder", "layout"), [("mpeg4", "yuv420p"), ("libx264", "yuv444p")])

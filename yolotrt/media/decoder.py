@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 import struct
+import weakref
 from contextlib import suppress
 
 import av
 from av.codec.context import Flags
 
 from yolotrt.media.nvdec import gpu_decoder
-from yolotrt.vision.video_picture import Orientation
+from yolotrt.vision.video_picture import Orientation, VideoPicture
 
 _ONE_THREAD_PIXELS = 2560 * 1440
 """The largest live frames that one core decodes as fast as they come."""
@@ -31,10 +32,14 @@ class Decoder:
         self._hides_damage = not live and software.name == "hevc"
         """FFmpeg's H.265 decoder drops damaged frames without a word, unless it is told not to."""
         self._oriented = False
-        self.orientation = Orientation()
+        self._orientation = Orientation()
+        self._lent: dict[weakref.ref[VideoPicture], av.VideoFrame] = {}
+        self._returned: list[weakref.ref[VideoPicture]] = []
 
     def decode(self, packet: av.Packet[av.VideoStream] | None) -> list[av.VideoFrame]:
         """The frames that the packet completes. None gives all that are left."""
+        while self._returned:
+            del self._lent[self._returned.pop()]
         if self._gpu is not None and packet is not None and packet.is_keyframe:
             self._try_gpu(packet, self._gpu)
         if self._on_trial is not None:
@@ -54,12 +59,23 @@ class Decoder:
             self._hides_damage = False
         return frames
 
+    def picture(self, frame: av.VideoFrame) -> VideoPicture:
+        """The frame, for other threads to use. One on the GPU is still freed by this thread.
+
+        Freeing it takes a lock with the GIL held. If FFmpeg's log is on, decoding takes the GIL
+        with that lock held, so doing both at once would deadlock.
+        """
+        picture = VideoPicture(frame, self._orientation)
+        if self._codec is not self._software:
+            self._lent[weakref.ref(picture, self._returned.append)] = frame
+        return picture
+
     def close(self) -> None:
         """Wait for FFmpeg's threads. PyAV 17 would do so holding the GIL, which they may need."""
         self._software.flush_buffers()
 
     def _orient(self, frame: av.VideoFrame) -> None:
-        self.orientation = _orientation(frame, self._software.name)
+        self._orientation = _orientation(frame, self._software.name)
         self._oriented, self._gpu = True, None
 
     def _try_gpu(self, keyframe: av.Packet[av.VideoStream], gpu: int) -> None:

@@ -15,7 +15,6 @@ from yolotrt.errors import YoloTrtError
 from yolotrt.media.decoder import Decoder
 from yolotrt.media.demuxer import PLAYLIST_FORMATS, USUAL_FPS, Demuxer, NoVideo
 from yolotrt.media.source import Frame, Reading, Source
-from yolotrt.vision.video_picture import VideoPicture
 
 log = logging.getLogger("yolotrt")
 
@@ -135,7 +134,7 @@ class LiveFeed:
                 self._time += elapsed
                 index, self._count = self._count, self._count + 1
                 rate = fps or (index / self._time if self._time >= 1 else USUAL_FPS)
-                picture = VideoPicture(frame, decoder.orientation)
+                picture = decoder.picture(frame)
                 yield Frame(self._name, index, picture, rate, True, round(self._time, 6), received)
 
 

@@ -27,10 +27,6 @@ LONG = 256
 MANY_CAMERAS = 16
 """Fewer cameras could not fill half of a wide batch."""
 
-GPU_DECODING = False
-"""Off, since it can deadlock. PyAV's log callback takes the GIL inside FFmpeg's CUDA calls, while
-another thread may hold the GIL to free a frame."""
-
 _VIDEOS_AT_ONCE = 8
 """For a GPU runtime, which one video's decoder cannot keep busy."""
 _VIDEOS_COUNTED = 16
@@ -67,8 +63,7 @@ class Pipeline:
         """
         live = [source for source in sources if source.is_live()]
         recorded = [source for source in sources if not source.is_live()]
-        gpu = self.runtime.gpu if GPU_DECODING else None
-        reading = Reading(threading.Event(), gpu, reconnect, several=len(live) > 1)
+        reading = Reading(threading.Event(), self.runtime.gpu, reconnect, several=len(live) > 1)
         if recorded:
             long = max_frames >= LONG and _is_long(recorded)
             readers = 1 if self.runtime.gpu is None else _VIDEOS_AT_ONCE

@@ -34,7 +34,7 @@ class Orientation(NamedTuple):
         return pixels[:: -1 if self.flip_rows else 1, :: -1 if self.flip_columns else 1]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class VideoPicture:
     """The frame may be on the GPU, as NV12."""
 

@@ -118,7 +118,7 @@ def _yuv_layout(picture: VideoPicture) -> Layout | None:
             start, column = start + last_column * column, -column
         read.append((block, start, row, column))
     blocks = [(plane.buffer_ptr, plane.buffer_size) for plane in planes]
-    return Layout(size, blocks, read, frame, _YUV420, formula, on_gpu)
+    return Layout(size, blocks, read, picture, _YUV420, formula, on_gpu)
 
 
 def _wait_for_producer(array: Any, interface: dict[str, Any]) -> None:
