@@ -16,10 +16,11 @@ def main() -> None:
     parser.add_argument("--frames", type=int, default=1800, help="of each, a multiple of 60")
     parser.add_argument("--sizes", default="1920x1080", help="one or more, with commas between")
     parser.add_argument("--codec", choices=("h264", "hevc"), default="h264")
+    parser.add_argument("--container", choices=("mp4", "mkv", "ts"), default="mp4")
     args, passed_on = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as folder:
         clips = [
-            make_clip(Path(folder, f"{size}.mp4"), size, args.codec, args.frames)
+            make_clip(Path(folder, f"{size}.{args.container}"), size, args.codec, args.frames)
             for size in args.sizes.split(",")
         ]
         count = args.files * args.frames
