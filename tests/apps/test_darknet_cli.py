@@ -187,3 +187,10 @@ def test_no_flag_is_passed_over_unseen(model, run, words, status, told):
     mode, *flags = words.split()
     done = run(mode, *model, *flags)
     assert (done.status, told in done.err) == (status, True), done.err
+
+
+@pytest.mark.parametrize("flags", [["-i", "0"], ["-nogpu"]])
+def test_the_choice_of_gpu_may_come_before_the_command(model, flags, capfd):
+    words = ["detector", "test", *map(str, model), "red.png", "-dont_show", "--runtime=cpu"]
+    assert main([*flags, *words]) == 0
+    assert "red: " in capfd.readouterr().out

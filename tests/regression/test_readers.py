@@ -54,7 +54,8 @@ def test_version_1_opens(tmp_path):
     assert read.pictures[0].detections.to_dicts()[0] == best
 
 
-def test_what_the_first_release_wrote_opens_whole(small, tmp_path):
+def test_what_the_first_release_wrote_opens_whole(small, tmp_path, caplog):
+    caplog.set_level("INFO", "yolotrt")
     original = RECORDED / "odd-names.json"
     copy = shutil.copy(original, tmp_path)
     write_golden(read_golden(copy), tmp_path / "again")
@@ -67,6 +68,7 @@ def test_what_the_first_release_wrote_opens_whole(small, tmp_path):
     shutil.copy(small["pjreddie"].weights, tmp_path / "mod\udce8le.weights")
     result = verify(copy, runtime="cpu")
     assert result and result.pictures[0].match.matched
+    assert r"mod\udce8le" in caplog.text  # spelt out, since no UTF-8 log can hold the byte
 
 
 @pytest.mark.parametrize(

@@ -65,6 +65,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(argv: Sequence[str]) -> int:
+    if "detector" in argv and argv[0] in ("-i", "-nogpu"):  # Darknet takes these first, too
+        place = argv.index("detector")
+        argv = ["detector", *argv[:place], *argv[place + 1 :]]
     parser = _Parser(prog="yolotrt", description="Darknet's own detections, on TensorRT.")
     parser.add_argument("--version", action="version", version=f"yolotrt {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
@@ -106,12 +109,14 @@ class _OneLine(logging.Formatter):
 def _logging_to_stderr() -> Iterator[None]:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_OneLine())
+    level = log.level
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     try:
         yield
     finally:
         log.removeHandler(handler)
+        log.setLevel(level)
 
 
 @contextmanager

@@ -30,6 +30,7 @@ from yolotrt.regression.matching import Selection
 from yolotrt.regression.patterns import find_patterns
 from yolotrt.regression.recording import recorded_network
 from yolotrt.regression.verdict import Verification
+from yolotrt.text import printable
 
 log = logging.getLogger("yolotrt")
 
@@ -160,7 +161,7 @@ def _open(
     if not given.keys() & {"pipeline", "detections", "url"}:
         options = {key: given[key] for key in given.keys() - {"pictures", "retrained"}}
         detector = stack.enter_context(open_detector(path, golden, options, stack))
-        log.info("%s", detector.description)
+        log.info("%s", printable(detector.description))
         return OwnDetector(golden, detector, retrained)
 
     network, variant = recorded_network(golden), find_variant(golden.darknet)
