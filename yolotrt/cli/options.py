@@ -46,7 +46,8 @@ def add_precision_options(parser: ArgumentParser) -> None:
     add(
         "--calibration",
         metavar="PICTURES",
-        help="for int8: a folder, glob or list of pictures, or a saved calibration file",
+        help="for int8: a folder, glob or list of pictures, a .data file, a video, or a saved"
+        " calibration file",
     )
     add(
         "--budget",

@@ -87,11 +87,11 @@ def run(args: Namespace) -> int:
 def _overlapped(
     detector: Detector, sources: list[Source], conf: float, iou: float, on_error: OnError
 ) -> _Timed:
+    """Pictures share batches and finish in bursts, so each is given the mean time so far."""
     started = time.perf_counter()
     with closing(detector.scan(sources, conf=conf, iou=iou, on_error=on_error)) as results:
-        for frame, found in results:
-            yield frame, found, time.perf_counter() - started
-            started = time.perf_counter()
+        for done, (frame, found) in enumerate(results, 1):
+            yield frame, found, (time.perf_counter() - started) / done
 
 
 def _one_by_one(
