@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from yolotrt.errors import YoloTrtError
+from yolotrt.errors import YoloTrtError, require
 
 if TYPE_CHECKING:
     import supervision
@@ -113,17 +113,14 @@ class Detections:
         return rows
 
     def to_supervision(self) -> supervision.Detections:
-        try:
-            import supervision
-        except ImportError as error:
-            raise YoloTrtError(f"{error}; run: pip install supervision") from error
-        return supervision.Detections(
+        converted: supervision.Detections = require("supervision", "supervision").Detections(
             xyxy=self.xyxy.copy(),
             confidence=self.confidence.copy(),
             class_id=self.class_id.copy(),
             tracker_id=None if self.track_id is None else self.track_id.copy(),
             data={"class_name": self.class_name},
         )
+        return converted
 
     def draw(self, picture: Picture) -> Image.Image:
         """A copy of the picture with the boxes on it, as a PIL image, which a notebook shows.

@@ -1,6 +1,8 @@
 """The one exception that users have to catch."""
 
+import importlib
 from collections.abc import Iterable
+from typing import Any
 
 
 class YoloTrtError(Exception):
@@ -16,3 +18,12 @@ class Faults(YoloTrtError):
 
     def __str__(self) -> str:
         return "\n".join(self.lines)
+
+
+def require(module: str, package: str) -> Any:
+    """Import an optional module, or raise an error that says to install `package`."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        reason = " ".join(str(error).split())
+        raise YoloTrtError(f"{reason}; run: pip install {package}") from error

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from yolotrt.detections import Detections
-from yolotrt.errors import YoloTrtError
+from yolotrt.errors import require
 from yolotrt.media import Frame
 
 _LIFESPAN = 1.0
@@ -33,13 +33,7 @@ class Tracker:
     """
 
     def __init__(self) -> None:
-        try:
-            from edgefirst.tracker import ByteTrack
-        except ImportError as error:
-            raise YoloTrtError(
-                f"tracking needs a tracker: {error}; run: pip install 'yolotrt[track]'"
-            ) from error
-        self._byte_track = ByteTrack
+        self._byte_track = require("edgefirst.tracker", "'yolotrt[track]'").ByteTrack
         self._sources: dict[str, _Tracks] = {}
 
     def update(self, frame: Frame, found: Detections) -> Detections:

@@ -11,6 +11,7 @@ import pytest
 from tests.apps.media import detecting, picture, put, scene, video
 from tests.support import ROOT
 from yolotrt import YoloTrtError, distributed
+from yolotrt.distributed.cluster import portable
 
 needs_ray = pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="needs the ray extra")
 
@@ -103,3 +104,9 @@ def test_what_cannot_run_on_ray_is_told_before_it_starts(detect, monkeypatch, so
     run = detect(source, "--ray")
     assert (run.status, len(run.errors)) == (1, 1)
     assert cause in run.errors[0]
+
+
+def test_a_folder_named_like_a_built_in_model_is_not_sent_in_its_place():
+    names = put("yolov4/my.names", b"cat")
+    options = portable({"model": "yolov4", "names": str(names)})
+    assert options == {"model": "yolov4", "names": os.path.abspath(names)}

@@ -14,13 +14,13 @@ import pytest
 
 from tests.apps.media import picture, put, video, wait_until
 from tests.support import ROOT
-from yolotrt import distributed
+from yolotrt.distributed import cluster as settings
 
 HEAD, WORKER = "192.0.2.1", "192.0.2.2"
 UNSHARE = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
 ENVIRONMENT = {
-    **distributed._NO_STATISTICS,
-    **distributed._NO_METADATA,
+    **settings._NO_STATISTICS,
+    **settings._NO_METADATA,
     "PYTHONPATH": str(ROOT),
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,8 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from yolotrt.detections import Detections
-from yolotrt.errors import YoloTrtError
+from yolotrt.errors import require
 from yolotrt.regression.evaluation.dataset import Label, as_labels
+
+EXTRA = "faster-coco-eval matplotlib"
+"""What to install for `eval`."""
 
 
 class CocoScores(NamedTuple):
@@ -21,17 +23,9 @@ class CocoScores(NamedTuple):
     """By class, IoU threshold and recall."""
 
 
-def require(module: str) -> Any:
-    """A module of the `eval` extra."""
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise YoloTrtError(f"{error}; run: pip install faster-coco-eval matplotlib") from error
-
-
 def coco_scores(found: Sequence[Detections], labels: Sequence[Sequence[Label]]) -> CocoScores:
     """Detections are cut to the picture first, as they are in Darknet's COCO results."""
-    library = require("faster_coco_eval")
+    library = require("faster_coco_eval", EXTRA)
     frame = {
         "images": [
             {"id": number, "width": one.width, "height": one.height}

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from yolotrt import files
-from yolotrt.errors import YoloTrtError
+from yolotrt.errors import YoloTrtError, require
 from yolotrt.overwrite import Kind
-from yolotrt.regression.evaluation.coco_metric import require
+from yolotrt.regression.evaluation.coco_metric import EXTRA
 from yolotrt.regression.evaluation.result import Evaluation
 from yolotrt.text import printable
 
@@ -37,7 +37,7 @@ def plot_format(path: files.PathLike) -> str:
     kind = Path(path).suffix.lower().removeprefix(".")
     if kind not in _MARKING:
         raise YoloTrtError(f"{path}: is no name for a plot; end it in .png, .svg, .pdf or .jpg")
-    require("matplotlib")
+    require("matplotlib", EXTRA)
     return kind
 
 
@@ -52,7 +52,9 @@ def save_plot(result: Evaluation, path: files.PathLike) -> None:
         save_plot(evaluate(detector, "obj.data"), "curves.png")
     """
     kind = plot_format(path)
-    figure = require("matplotlib.figure").Figure(figsize=(9, 5.5), dpi=120, layout="constrained")
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(9, 5.5), dpi=120, layout="constrained")
     axes = figure.subplots()
     ranked = sorted(result.classes, key=lambda one: -one.objects)
     mean = np.mean([one.precision for one in ranked], axis=0)

@@ -9,10 +9,10 @@ import numpy as np
 
 from yolotrt.detections import Detections
 from yolotrt.detector import Detector, threshold
-from yolotrt.errors import YoloTrtError
+from yolotrt.errors import YoloTrtError, require
 from yolotrt.files import PathLike
 from yolotrt.media.progress import with_progress
-from yolotrt.regression.evaluation.coco_metric import coco_scores, require
+from yolotrt.regression.evaluation.coco_metric import EXTRA, coco_scores
 from yolotrt.regression.evaluation.dataset import Dataset, Label, as_detections, as_labels
 from yolotrt.regression.evaluation.loading import load_dataset
 from yolotrt.regression.evaluation.result import ClassScore, Evaluation
@@ -66,7 +66,7 @@ def score(
     progress: bool = False,
 ) -> Evaluation:
     """`evaluate`, for a data set that is already loaded."""
-    require("faster_coco_eval")
+    require("faster_coco_eval", EXTRA)  # before the pictures are run
     conf, iou = detector.thresholds(conf, iou)
     thresh = threshold("thresh", thresh, max(conf, MAP_THRESH))
     if thresh < conf:
