@@ -13,8 +13,8 @@ from tests.goldens import FOLDER
 from tests.regression.small import NAMES, RECORDED, SEEDS, TALL, WIDE, cfg, golden
 from yolotrt import YoloTrtError
 from yolotrt.regression import verify
+from yolotrt.regression.formats import read_output
 from yolotrt.regression.golden import read_golden, write_golden
-from yolotrt.regression.imported import read_output
 
 OUT = (FOLDER / "alexeyab" / "out.json").read_text()
 EXT_OUTPUT = (FOLDER / "alexeyab" / "ext_output.txt").read_text()

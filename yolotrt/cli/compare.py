@@ -11,7 +11,6 @@ from itertools import groupby
 from pathlib import Path
 
 from yolotrt.cli import options
-from yolotrt.cli.record import add_model_options, refuse_unused
 from yolotrt.darknet.model import Model
 from yolotrt.errors import YoloTrtError
 from yolotrt.regression.comparison.dumps import SUFFIXES, DumpSide
@@ -56,7 +55,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--report", metavar="FILE.html", help="write a page with boxes, inputs and error by layer")
     add("--dump", metavar="NAME", help="save the reference's network input as NAME.npy and .png")
     options.add_overwrite_option(parser)
-    add_model_options(parser)
+    options.add_model_options(parser)
+    options.add_seed_option(parser)
     add("--other-model", metavar="CFG", help="the other side's cfg, if it has its own")
     add("--other-weights", metavar="FILE", help="the other side's weights, if it has its own")
     options.add_runtime_options(parser)
@@ -65,7 +65,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    refuse_unused(args, ["batch"], "is not used by compare, which runs one picture")
+    options.refuse_unused(args, ["batch"], "is not used by compare, which runs one picture")
     read_picture(args.picture)  # a bad picture is told before any download or build
     words = _words(args)
     inputs = [args.picture, *args.sides, args.detections, args.other_model, args.other_weights]
@@ -136,7 +136,7 @@ def _sides(args: argparse.Namespace, words: list[list[str]], stack: ExitStack) -
         for each in words
     ]
     if all(darknets):
-        refuse_unused(args, ["darknet", "device"], "cannot change a libdarknet.so")
+        options.refuse_unused(args, ["darknet", "device"], "cannot change a libdarknet.so")
     variant = args.darknet or next((each.variant.name for each in darknets if each), None)
     device = args.device or 0
     sides: list[Side] = []
@@ -162,9 +162,11 @@ def _precisions(args: argparse.Namespace, runtimes: list[re.Match[str] | None]) 
     if runtimes[last] and precisions[last] in (None, args.precision):
         precisions[last] = args.precision
     else:
-        refuse_unused(args, ["precision"], "applies to neither side")
+        options.refuse_unused(args, ["precision"], "applies to neither side")
     if "int8" not in precisions:
-        refuse_unused(args, ["calibration", "budget"], "is for int8, which neither side uses")
+        options.refuse_unused(
+            args, ["calibration", "budget"], "is for int8, which neither side uses"
+        )
     return precisions
 
 

@@ -15,6 +15,7 @@ from yolotrt.darknet.model import DEFAULT_MODEL, Model, load_model, namesakes
 from yolotrt.darknet.precision import PRECISIONS
 from yolotrt.darknet.variants import VARIANTS
 from yolotrt.detector import Detector
+from yolotrt.errors import YoloTrtError
 from yolotrt.files import PathLike
 from yolotrt.overwrite import Claims
 from yolotrt.runtimes import RUNTIMES
@@ -38,6 +39,10 @@ def add_model_options(parser: ArgumentParser, default: str = DEFAULT_MODEL) -> N
     add("--names", metavar="FILE", help="class names, as a .names or .data file")
     add("--size", help="network input, as 608 or 544x288 (default: the cfg's)")
     add("--darknet", choices=VARIANTS, help="the Darknet to match (default: as the files suggest)")
+
+
+def add_seed_option(parser: ArgumentParser) -> None:
+    parser.add_argument("--seed", type=int, metavar="N", help="use seeded weights, not a file")
 
 
 def add_precision_options(parser: ArgumentParser) -> None:
@@ -88,6 +93,13 @@ def add_overwrite_option(parser: ArgumentParser) -> None:
         action="store_true",
         help="replace files that are not earlier outputs of the same kind; inputs are always kept",
     )
+
+
+def refuse_unused(args: Namespace, names: Iterable[str], reason: str) -> None:
+    """Fail if one of these options was given. `reason` follows its name in the message."""
+    for name in names:
+        if (value := getattr(args, name)) is not None and value is not False:
+            raise YoloTrtError(f"--{name.replace('_', '-')} {reason}; leave it out")
 
 
 def model_from(args: Namespace) -> Model:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import logging
-from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -16,7 +15,8 @@ from yolotrt.media.progress import with_progress
 from yolotrt.overwrite import Kind
 from yolotrt.regression.darknet import Darknet
 from yolotrt.regression.golden import GOLDEN, SNAPSHOT, Golden, read_golden, write_golden
-from yolotrt.regression.recording import import_output, open_model, record, snapshot
+from yolotrt.regression.importing import import_output
+from yolotrt.regression.recording import open_model, record, snapshot
 from yolotrt.text import counted
 
 RUNTIME_OPTIONS = ("runtime", "device", "batch", "precision", "calibration", "budget")
@@ -57,30 +57,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="let Darknet decode the pictures, which differs unless it was built with OpenCV",
     )
     options.add_overwrite_option(parser)
-    add_model_options(parser)
+    options.add_model_options(parser)
+    options.add_seed_option(parser)
     options.add_threshold_options(parser)
     options.add_runtime_options(parser)
     parser.set_defaults(runtime=None, device=None)
 
 
-def add_model_options(parser: argparse.ArgumentParser) -> None:
-    """The usual model options, and --seed."""
-    options.add_model_options(parser)
-    parser.add_argument("--seed", type=int, metavar="N", help="use seeded weights, not a file")
-
-
-def refuse_unused(args: argparse.Namespace, names: Iterable[str], reason: str) -> None:
-    """Fail if one of these options was given. `reason` follows its name in the message."""
-    for name in names:
-        if (value := getattr(args, name)) is not None and value is not False:
-            raise YoloTrtError(f"--{name.replace('_', '-')} {reason}; leave it out")
-
-
 def run(args: argparse.Namespace) -> int:
     if not args.library:
-        refuse_unused(args, ["own_decoder"], "is for --library")
-    refuse_unused(args, ["batch"] if args.snapshot else [], "is not used by record")
-    refuse_unused(args, [] if args.snapshot else RUNTIME_OPTIONS, "is for --snapshot")
+        options.refuse_unused(args, ["own_decoder"], "is for --library")
+    if args.snapshot:
+        options.refuse_unused(args, ["batch"], "is not used by record")
+    else:
+        options.refuse_unused(args, RUNTIME_OPTIONS, "is for --snapshot")
     pictures = list_pictures(args.pictures) if args.pictures or not args.imported else []
     claims = options.claims_from(args, [*args.pictures, *pictures, args.library, args.imported])
     claims.claim(args.output, _SNAPSHOT if args.snapshot else GOLDEN)

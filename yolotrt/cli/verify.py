@@ -11,7 +11,7 @@ from yolotrt.darknet.model import namesakes
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import PathLike
 from yolotrt.regression import selftest
-from yolotrt.regression.deployments.label_folder import text_files
+from yolotrt.regression.formats.label_folder import text_files
 from yolotrt.regression.golden import Golden, Tolerance, read_golden
 from yolotrt.regression.junit import JUNIT, write_junit
 from yolotrt.regression.verification import moved, verify

@@ -13,7 +13,6 @@ from yolotrt.detections import Detections
 from yolotrt.regression.box_patterns import is_inside
 from yolotrt.regression.deployments.base import Deployment, NoResult, Result
 from yolotrt.regression.golden import IMPORTED, GoldenPicture, Tolerance
-from yolotrt.regression.imported import Output
 from yolotrt.regression.matching import Selection, match
 from yolotrt.regression.patterns import Case
 from yolotrt.regression.verdict import SCORES, Check
@@ -40,8 +39,7 @@ def judge_all(
         for result in deployment.results(picture):
             if golden.source in IMPORTED:
                 result = replace(result, found=_shown(result.found, golden.names))
-            each = judge(picture.detections, result, tolerance, selection, deployment.output)
-            judgements.append(replace(each, check=replace(each.check, name=name)))
+            judgements.append(judge(picture.detections, result, tolerance, selection, name))
     except NoResult as lack:
         return [Judgement(Check(name, problem=str(lack), problem_kind=lack.kind))]
     return judgements
@@ -52,10 +50,10 @@ def judge(
     result: Result,
     tolerance: Tolerance,
     selection: Selection,
-    output: Output | None = None,
+    name: str = "",
 ) -> Judgement:
-    """Leave out of `expected` what the format of `output` cannot hold, and match the rest."""
-    found, unchecked = result.found, []
+    """Leave out of `expected` what the result's format cannot hold, and match the rest."""
+    found, output, unchecked = result.found, result.output, []
     tolerance += result.rounding
     found = replace(found, names=(*expected.names, *found.names[len(expected.names) :]))
     if result.lowest_conf > selection.conf:
@@ -82,12 +80,13 @@ def judge(
         compared = expected.clip()
         unchecked.append("the parts of boxes outside the picture")
 
+    # An absent row is looked for among the boxes before NMS, down to a little under the threshold.
     conf = selection.conf
     lower = max(conf - 2 * tolerance.score, min(conf / 2, _LOWEST_CANDIDATE))
     candidates = result.candidates and partial(result.candidates, lower)
     matched = match(compared, found, tolerance, selection, candidates, scores_optional=bool(output))
     case = Case(expected, found, tolerance, matched.passed, may_clip)
-    return Judgement(Check("", matched, notes=result.notes), case, tuple(unchecked))
+    return Judgement(Check(name, matched, notes=result.notes), case, tuple(unchecked))
 
 
 def _short(path: Path) -> str:
@@ -105,10 +104,11 @@ def _best_classes(expected: Detections, found: Detections, tolerance: Tolerance)
     boxes: dict[bytes, list[int]] = {}
     for row, box in enumerate(expected.xyxy):
         boxes.setdefault(box.tobytes(), []).append(row)
-    cut, chosen = (expected.clip().xyxy, found.clip().xyxy), []
+    expected_boxes, found_boxes, chosen = expected.clip().xyxy, found.clip().xyxy, []
     for best, *others in boxes.values():
-        there = found.class_id[np.abs(cut[1] - cut[0][best]).max(axis=1) <= tolerance.pixels]
-        floor = expected.confidence[best] - 2 * tolerance.score
-        tied = (row for row in others if expected.confidence[row] >= floor)
-        chosen.append(next((row for row in tied if expected.class_id[row] in there), best))
+        same_box = np.abs(found_boxes - expected_boxes[best]).max(axis=1) <= tolerance.pixels
+        found_classes = found.class_id[same_box]
+        lowest_tie = expected.confidence[best] - 2 * tolerance.score
+        tied = (row for row in others if expected.confidence[row] >= lowest_tie)
+        chosen.append(next((row for row in tied if expected.class_id[row] in found_classes), best))
     return expected[np.array(sorted(chosen), np.intp)]

@@ -95,39 +95,39 @@ def match(
     row whose score is NaN is judged by its class and box alone.
     """
     sides = expected, found
-    left = np.ones(len(expected), bool), np.ones(len(found), bool)
+    unpaired = np.ones(len(expected), bool), np.ones(len(found), bool)
     result = Match()
 
     def pair(row: int, other: int) -> None:
-        left[0][row] = left[1][other] = False
+        unpaired[0][row] = unpaired[1][other] = False
         score, pixels = _distances(expected, row, found, np.array([other]))
         result.score_error = float(np.fmax(result.score_error, score[0]))
         result.pixel_error = max(result.pixel_error, float(pixels[0]))
 
     nearest = _Nearest(found, tolerance, scores_optional)
     for row in range(len(expected)):
-        if (other := nearest(expected, row, left[1])) is not None:
+        if (other := nearest(expected, row, unpaired[1])) is not None:
             pair(row, other)
             result.matched += 1
 
-    excusable = left[0].copy()
+    excusable = unpaired[0].copy()
     if candidates and excusable.any():
         among = _Nearest(candidates(), tolerance)
         for row in np.flatnonzero(excusable).tolist():
             excusable[row] = among(expected, row) is not None
-    reasons = _straddlers(sides, left, excusable, tolerance, selection, bool(candidates))
+    reasons = _straddlers(sides, unpaired, excusable, tolerance, selection, bool(candidates))
     for side, row in reasons:
-        left[side][row] = False
+        unpaired[side][row] = False
 
-    for row in np.flatnonzero(left[0]).tolist():
-        others = np.flatnonzero(left[1] & (found.class_id == expected.class_id[row]))
+    for row in np.flatnonzero(unpaired[0]).tolist():
+        others = np.flatnonzero(unpaired[1] & (found.class_id == expected.class_id[row]))
         ious = box_iou(expected.xyxy[row, None], found.xyxy[others])[0]
         if ious.max(initial=0) >= _SAME_OBJECT_IOU:
             pair(row, other := int(others[ious.argmax()]))
             result.differences.append(Difference("drifted", expected[row], found[other]))
         else:
             result.differences.append(Difference("missing", expected[row], None))
-    result.differences += [Difference("extra", None, row) for row in found[left[1]]]
+    result.differences += [Difference("extra", None, row) for row in found[unpaired[1]]]
     for (side, row), reason in reasons.items():
         absent, new = (None, found[row]) if side else (expected[row], None)
         result.differences.append(Difference("borderline", absent, new, reason))
@@ -135,7 +135,10 @@ def match(
 
 
 class _Nearest:
-    """Finds the closest row within tolerance, looking only at those of about the right score."""
+    """Finds the closest row within tolerance, looking only at those of about the right score.
+
+    That keeps a picture with thousands of rows of one class quick.
+    """
 
     def __init__(self, among: Detections, tolerance: Tolerance, unscored_too: bool = False) -> None:
         self.among, self.tolerance = among, tolerance
@@ -165,7 +168,11 @@ def _straddlers(
     selection: Selection,
     ties: bool,
 ) -> dict[tuple[int, int], str]:
-    """The reason, by side and row, for each unpaired row that a tolerable error explains."""
+    """The reason, by side and row, for each unpaired row that a tolerable error explains.
+
+    Side 0 is the expected one, of which only `excusable` rows are considered. With `ties`, two
+    overlapping boxes of equal score may have swapped places in NMS.
+    """
     reasons: dict[tuple[int, int], str] = {}
     left = excusable, unpaired[1]
     rows = [(side, row) for side in (0, 1) for row in np.flatnonzero(left[side]).tolist()]

@@ -1,43 +1,37 @@
-"""Makes golden files: by running a real Darknet, from what one has written, or from yolotrt."""
+"""Makes golden files by running a real Darknet, or yolotrt itself."""
 
 from __future__ import annotations
 
 import logging
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from yolotrt import __version__, checked_json, files
+from yolotrt import __version__, files
 from yolotrt.darknet.catalog import BUILT_IN
 from yolotrt.darknet.model import DEFAULT_MODEL, Model, load_model
 from yolotrt.darknet.network import Network, Size, read_cfg
 from yolotrt.darknet.variants import find_variant
 from yolotrt.detector import Detector, threshold
 from yolotrt.errors import YoloTrtError
-from yolotrt.media.listing import listed
-from yolotrt.media.source import Source
-from yolotrt.regression import imported
 from yolotrt.regression.darknet import Darknet
 from yolotrt.regression.golden import (
     EXACT,
-    IMPORTED,
     LIBRARY,
     MAX_SEED,
     SNAPSHOT,
     Golden,
     GoldenModel,
     GoldenPicture,
-    Tolerance,
-    detections_from,
     pixels_sha256,
     rounding_in,
 )
 from yolotrt.regression.seeded import write_weights
-from yolotrt.text import counted, printable
+from yolotrt.text import printable
 from yolotrt.vision.pictures import Pixels, read_picture
 
 log = logging.getLogger("yolotrt")
@@ -131,7 +125,7 @@ def record(
             " pixels, as a build with OPENCV=1 would have. --own-decoder records it as it is.",
             printable(decoded_otherwise),
         )
-    described, names = _described(model, seed), model.spec.names
+    described, names = describe_model(model, seed), model.spec.names
     return Golden(LIBRARY, darknet.variant.name, described, conf, iou, EXACT, names, (*entries,))
 
 
@@ -158,7 +152,7 @@ def snapshot(detector: Detector, pictures: Iterable[Path], *, seed: int | None =
     return Golden(
         source=SNAPSHOT,
         darknet=spec.darknet,
-        model=_described(model, seed),
+        model=describe_model(model, seed),
         conf=detector.conf,
         iou=detector.iou,
         rounding=rounding_in(spec),
@@ -175,87 +169,8 @@ def _decodes_alike(darknet: Darknet, path: Path, pixels: Pixels) -> bool:
     return not common or np.array_equal(darknet.decode(path), pixels)
 
 
-def import_output(
-    path: Path,
-    model: Model,
-    pictures: Sequence[Path],
-    conf: float | None = None,
-    iou: float | None = None,
-    *,
-    seed: int | None = None,
-) -> Golden:
-    """Convert AlexeyAB's `-out` or `-ext_output`. `pictures` stand in for those that have moved."""
-    conf, iou = thresholds(model, conf, iou)
-    names = model.spec.names
-    output = imported.read_output(path, names)
-    _check_importable(output, path, len(names))
-    conf = max(conf, output.lowest_conf)
-    by_name: dict[str, list[Path]] = {}
-    for picture in pictures:
-        by_name.setdefault(picture.name, []).append(picture)
-
-    entries, longest_side = [], 1
-    for written, _, rows in output.entries:
-        picture = _find_picture(str(written), path, by_name)
-        height, width = read_picture(picture).shape[:2]
-        found = detections_from(rows, names, width, height)
-        if output.relative:
-            found.xyxy *= np.array([width, height] * 2, np.float32)
-            longest_side = max(longest_side, width, height)
-        entries.append(GoldenPicture(picture, files.sha256(picture), None, found))
-    if unused := sorted(set(pictures) - {entry.path for entry in entries}):
-        log.warning(
-            "%s: has no results for %s of those given, such as %s",
-            path,
-            counted(len(unused), "picture"),
-            unused[0],
-        )
-    scores = np.concatenate([entry.detections.confidence for entry in entries])
-    if (lowest := scores.min(initial=1)) < conf - output.rounding.score - 1e-6:
-        raise YoloTrtError(
-            f"{path}: holds a score of {lowest:.3g}, under the threshold of {conf:g}; give"
-            " Darknet's -thresh as --conf"
-        )
-    rounding = Tolerance(output.rounding.score, round(output.rounding.pixels * longest_side, 6))
-    described = _described(model, seed)
-    return Golden(output.source, "alexeyab", described, conf, iou, rounding, names, (*entries,))
-
-
-def _check_importable(output: imported.Output, path: Path, classes: int) -> None:
-    remedy = (
-        "give what AlexeyAB's `darknet detector test` writes for this model with -out, or prints"
-        " with -ext_output"
-    )
-    if not output.entries:
-        raise YoloTrtError(f"{path}: holds no picture's results; {remedy}")
-    if output.source not in IMPORTED:
-        raise YoloTrtError(f"{path}: is in {output.source} format; {remedy}")
-    for index, (name, _, rows) in enumerate(output.entries):
-        if name is None:
-            raise checked_json.wrong(path, f"[{index}]", "has no `filename`", remedy)
-        for number, (class_id, score, _) in enumerate(rows):
-            place = f"[{index}].objects[{number}]"
-            if np.isnan(score):
-                raise checked_json.wrong(path, place, "has no `confidence`", remedy)
-            if not 0 <= class_id < classes:
-                fault = f"expected a class from 0 to {classes - 1}, got {class_id}"
-                raise checked_json.wrong(path, f"{place}.class_id", fault, remedy)
-
-
-def _find_picture(written: str, output: Path, by_name: dict[str, list[Path]]) -> Path:
-    namesakes = by_name.get(PureWindowsPath(written).name, [])
-    if len(namesakes) == 1:
-        return namesakes[0]
-    found = next(listed([written], str(output), str(output.parent)))
-    if isinstance(found, Source):
-        return Path(found.name)
-    raise YoloTrtError(
-        f"{output}: names the picture {printable(written[:300])}, which is not here; run this in"
-        " the folder where Darknet ran, or give the pictures, under names that differ, as arguments"
-    )
-
-
-def _described(model: Model, seed: int | None) -> GoldenModel:
+def describe_model(model: Model, seed: int | None) -> GoldenModel:
+    """What a golden file needs to find the model again, and to notice that it has changed."""
     entry = BUILT_IN.get(model.name)
     built_in = entry is not None and entry.cfg == model.cfg
     official = built_in and entry is not None and entry.sha256 == model.weights_sha256

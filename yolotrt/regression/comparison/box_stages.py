@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from yolotrt.detections import Detections
 from yolotrt.regression.causes import Cause
-from yolotrt.regression.comparison.sides import Outcome, Saved, Side
+from yolotrt.regression.comparison.sides import Outcome, Side
 from yolotrt.regression.comparison.stage import Stage, not_given
+from yolotrt.regression.deployments.base import Result
 from yolotrt.regression.golden import Tolerance, rounding_in
 from yolotrt.regression.judging import judge
 from yolotrt.regression.matching import Selection, match
@@ -48,7 +49,7 @@ def box_stages(
     if saved := sides[1].saved or sides[0].saved:
         own = 1 if sides[1].saved else 0
         peer = sides[1 - own]
-        expected = peer.saved.result.found if peer.saved else outcomes[1 - own].detections
+        expected = peer.saved.found if peer.saved else outcomes[1 - own].detections
         if expected is None or "NMS" not in peer.gives:
             return [stages[-1], not_given("NMS")]
         return [stages[-1], _saved(expected, saved, sides[own], outcomes[own], selection, stages)]
@@ -58,7 +59,7 @@ def box_stages(
 
 def _saved(
     expected: Detections,
-    saved: Saved,
+    saved: Result,
     side: Side,
     outcome: Outcome,
     selection: Selection,
@@ -67,14 +68,14 @@ def _saved(
     """A user's final boxes depart where they are not what the user's own arrays lead to."""
     spec = side.model.spec
     tolerance = Tolerance() + rounding_in(spec)
-    judged = judge(expected, saved.result, tolerance, selection, saved.output)
+    judged = judge(expected, saved, tolerance, selection)
     measure = judged.check.summary
     if judged.unchecked:
         measure += f"; not checked: {', '.join(judged.unchecked)}"
     if judged.check.passed:
         return Stage("NMS", measure, False)
     if outcome.detections is not None and any(stage.differs for stage in earlier):
-        judged = judge(outcome.detections, saved.result, tolerance, selection, saved.output)
+        judged = judge(outcome.detections, saved, tolerance, selection)
         if judged.check.passed:
             return Stage("NMS", measure, True)
     assert judged.case

@@ -17,10 +17,12 @@ from yolotrt import files
 from yolotrt.darknet.layers import Head, Layer
 from yolotrt.errors import YoloTrtError
 from yolotrt.regression.comparison.input_causes import is_letterboxed
-from yolotrt.regression.comparison.sides import Outcome, Saved, Side, Tensor, YoloTrtSide
+from yolotrt.regression.comparison.sides import Outcome, Side, Tensor, YoloTrtSide
 from yolotrt.regression.deployments.base import Result
-from yolotrt.regression.deployments.label_folder import text_files
-from yolotrt.regression.deployments.saved import as_result, pair_by_name, read_results
+from yolotrt.regression.deployments.saved import as_result
+from yolotrt.regression.formats import read_results
+from yolotrt.regression.formats.label_folder import text_files
+from yolotrt.regression.formats.pairing import pair_by_name
 from yolotrt.regression.golden import detections_from
 from yolotrt.text import counted
 from yolotrt.vision.pictures import Pixels, read_picture
@@ -100,7 +102,7 @@ class DumpSide(Side):
         elif self.saved is None and _are_detections(array):
             rows = [(int(row[5]), row[4], row[:4]) for row in array.reshape(-1, 6).tolist()]
             found = detections_from(rows, self.model.spec.names, *picture.shape[1::-1])
-            self.saved = Saved(Result(found))
+            self.saved = Result(found)
         else:
             heads = ", ".join(str(tuple(head.shape)) for head in network.heads)
             raise YoloTrtError(
@@ -118,7 +120,7 @@ def _are_detections(array: NDArray[Any]) -> bool:
     return bool(((classes == classes.round()) & (np.abs(classes) < 2**31)).all())
 
 
-def _read_saved(path: Path, picture: Path, pixels: Pixels, names: tuple[str, ...]) -> Saved:
+def _read_saved(path: Path, picture: Path, pixels: Pixels, names: tuple[str, ...]) -> Result:
     """The results under the picture's name, or the only ones that there are."""
     output, whole = read_results(path, names), picture.absolute()
     entries = pair_by_name(output, [whole], path).get(whole, output.entries)
@@ -128,7 +130,7 @@ def _read_saved(path: Path, picture: Path, pixels: Pixels, names: tuple[str, ...
             " this picture alone"
         )
     rows = entries[0].rows if entries else []
-    return Saved(as_result(output, rows, names, *pixels.shape[1::-1]), output)
+    return as_result(output, rows, names, *pixels.shape[1::-1])
 
 
 def _files(path: Path) -> list[Path]:

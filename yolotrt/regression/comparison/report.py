@@ -103,7 +103,7 @@ def _detections(comparison: Comparison) -> Iterator[str]:
     height, width = comparison.pixels.shape[:2]
     address = _address(_as_image(comparison.pixels), "jpeg")
     for side, outcome in zip(comparison.sides, comparison.outcomes, strict=True):
-        found = side.saved.result.found if side.saved else outcome.detections
+        found = side.saved.found if side.saved else outcome.detections
         caption = "no heads to decode" if found is None else counted(len(found), "detection")
         if found is not None and "NMS" not in side.gives:
             caption += " with yolotrt computing the rest"

@@ -17,7 +17,6 @@ from yolotrt.detections import Detections
 from yolotrt.loading import choose_precision
 from yolotrt.regression.darknet import Darknet
 from yolotrt.regression.deployments.base import Result
-from yolotrt.regression.imported import Output
 from yolotrt.regression.recording import load_into
 from yolotrt.runtimes import choose_runtime, trace
 from yolotrt.vision.pictures import Pixels, read_picture
@@ -38,14 +37,6 @@ class Outcome:
     """yolotrt's or Darknet's. Those that a user saved are `Side.saved`."""
 
 
-@dataclass(frozen=True)
-class Saved:
-    """A user's own final detections, and their format if they came from a file of results."""
-
-    result: Result
-    output: Output | None = None
-
-
 class Side(ABC):
     label: str
     model: Model
@@ -53,7 +44,8 @@ class Side(ABC):
     """None where it is not known."""
     files: tuple[Path, ...] = ()
     """What it has read, apart from the model and the picture."""
-    saved: Saved | None = None
+    saved: Result | None = None
+    """A user's own final detections."""
     gives: Set[str] = frozenset({"input", "layers", "boxes", "NMS"})
     """The stages that are its own. yolotrt may compute others for it, which prove nothing."""
 

@@ -14,8 +14,8 @@ from yolotrt.darknet.model import Model
 from yolotrt.darknet.spec import Spec
 from yolotrt.detections import Detections
 from yolotrt.errors import YoloTrtError
+from yolotrt.regression.formats.output import Output
 from yolotrt.regression.golden import EXACT, Golden, GoldenPicture, Tolerance, pixels_sha256
-from yolotrt.regression.imported import Output
 from yolotrt.regression.verdict import Check
 from yolotrt.vision.pictures import Pixels, read_picture
 
@@ -40,6 +40,8 @@ class Result:
     notes: tuple[str, ...] = ()
     lowest_conf: float = 0.0
     """A threshold that is built in, so that the detections under it cannot be checked."""
+    output: Output | None = None
+    """The saved results that it comes from, whose format limits what can be checked."""
 
 
 class Deployment(ABC):

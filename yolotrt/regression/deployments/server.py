@@ -16,8 +16,8 @@ from yolotrt.errors import YoloTrtError
 from yolotrt.media.urls import without_secrets
 from yolotrt.regression.deployments.base import NoResult, Running
 from yolotrt.regression.deployments.saved import misnamed
+from yolotrt.regression.formats.json_files import read_json_lines
 from yolotrt.regression.golden import MAX_BYTES, Golden, detections_from
-from yolotrt.regression.imported import read_json_lines
 from yolotrt.regression.verdict import Check
 from yolotrt.vision.pictures import Pixels
 
@@ -57,7 +57,7 @@ class Server(Running):
         if not parts or parts.scheme not in ("http", "https"):
             raise YoloTrtError(f"{self._shown}: is not an HTTP address; {_REMEDY}")
         self._url = parts._replace(path=parts.path.rstrip("/").removesuffix("/detect") + "/detect")
-        self._called: frozenset[tuple[int, str]] = frozenset()
+        self._named_classes: frozenset[tuple[int, str]] = frozenset()
         self._session = stack.enter_context(requests.Session())
         adapter = requests.adapters.HTTPAdapter(max_retries=_WHILE_BUSY)
         self._session.mount(f"{parts.scheme}://", adapter)
@@ -68,12 +68,12 @@ class Server(Running):
         output = read_json_lines(self._post(body, conf, iou), f"the answer of {self._shown}")
         if len(output.entries) != 1:
             raise YoloTrtError(f"{self._shown}: did not answer with one JSON object; {_REMEDY}")
-        self._called |= output.called
+        self._named_classes |= output.named_classes
         height, width = pixels.shape[:2]
         return detections_from(output.entries[0].rows, self.golden.names, width, height)
 
     def check(self) -> Check:
-        return Check("server", problem=misnamed(self._called, self.golden.names))
+        return Check("server", problem=misnamed(self._named_classes, self.golden.names))
 
     def _post(self, body: bytes, conf: float, iou: float) -> str:
         try:

@@ -1,19 +1,12 @@
-"""Reads the results that another program wrote to one file.
-
-These are AlexeyAB's `-out` JSON and `-ext_output` text, `detect`'s JSON lines, and COCO results.
-"""
+"""Reads results in JSON: `detect`'s lines, AlexeyAB's `-out` list, and COCO's list."""
 
 from __future__ import annotations
 
 import json
-import math
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Annotated, Any, NamedTuple
+from collections.abc import Iterator
+from typing import Annotated, Any
 
-import numpy as np
 from msgspec import Meta, Struct
 from msgspec.structs import astuple
 
@@ -21,70 +14,26 @@ from yolotrt import checked_json, files
 from yolotrt.checked_json import FileName, Finite
 from yolotrt.darknet.formats.datasets import COCO_IDS, LOWEST_JSON_SCORE
 from yolotrt.errors import YoloTrtError
-from yolotrt.regression.golden import EXACT, MAX_BYTES, Row, Score, Tolerance
-from yolotrt.text import printable
+from yolotrt.regression.formats.output import (
+    NO_SCORE,
+    Entry,
+    Output,
+    corners,
+    rounding_of,
+)
+from yolotrt.regression.golden import Row, Score, Tolerance
 
-NO_SCORE = math.nan
-
-_LIST = re.compile(r"\s*\[\s*(\{|\]|$)")
-_OBJECT = re.compile(r"\s*\{")
 _NOT_SPACE = re.compile(r"\S")
 # Darknet does not escape these two strings. Its spacing tells them from any formatter's.
 _RAW_FILENAME = re.compile(r'^( "filename":")(.*)(", ?\r?)$', re.MULTILINE)
 _RAW_NAME = re.compile(r'^(  \{"class_id":\d+, "name":")(.*)(", "relative_coord)', re.MULTILINE)
-_PROMPT = "Enter Image Path:"
-_SCORE = re.compile(r": (\d{1,3})%$")
-_BOX = re.compile(
-    r"\(left_x:\s*{0}\s+top_y:\s*{0}\s+width:\s*{0}\s+height:\s*{0}\)".format(r"(-?\d{1,30})")
-)
 
 _Coordinate = Annotated[float, Meta(ge=-1e20, le=1e20)]
 _Number = Annotated[int, Meta(ge=-(2**31), lt=2**31)]
 
 
-class Entry(NamedTuple):
-    """The results for one picture or frame."""
-
-    name: str | int | None
-    """The picture's path as the program was given it, a label file's stem, or a COCO image id."""
-    frame: int | None
-    rows: list[Row]
-
-
-@dataclass(frozen=True)
-class Output:
-    """A program's results, and what their format leaves out of them."""
-
-    source: str
-    """The format's name."""
-    entries: list[Entry]
-    rounding: Tolerance = EXACT
-    relative: bool = False
-    """Whether corners, and their rounding, are fractions of the picture and not pixels."""
-    lowest_conf: float = 0.0
-    first_frame: int | None = 0
-    """The number of the first frame, or None if programs differ in that."""
-    lists_empty: bool = True
-    """Whether a picture without detections has an entry."""
-    may_clip: bool = False
-    best_class_only: bool = False
-    called: frozenset[tuple[int, str]] = frozenset()
-    """Each class number that came with a name, and that name."""
-    unknown_names: tuple[str, ...] = ()
-    """Class names that the model lacks. They are numbered on from its last class."""
-
-    @cached_property
-    def has_scores(self) -> bool:
-        return any(not math.isnan(row[1]) for entry in self.entries for row in entry.rows)
-
-
-def read_output(path: files.PathLike, names: tuple[str, ...]) -> Output:
-    """Read any of the formats, told by the content. `names` are the model's classes."""
-    text = files.read_text(path, MAX_BYTES)
-    if _OBJECT.match(text):
-        return read_json_lines(text, path)
-    if not _LIST.match(text):
-        return _read_text(text, path, names)
+def read_json_list(text: str, path: files.PathLike, classes: int) -> Output:
+    """The first item's keys tell the format. `classes` is the model's number of them."""
     for pattern in (_RAW_FILENAME, _RAW_NAME):
         text = pattern.sub(lambda raw: raw[1] + json.dumps(raw[2])[1:-1] + raw[3], text)
     listed = checked_json.parse(text, path, "give the whole file, as its program wrote it")
@@ -92,30 +41,7 @@ def read_output(path: files.PathLike, names: tuple[str, ...]) -> Output:
         return _read_darknet_json(listed, path)
     if listed and "detections" in listed[0]:
         return _from_frames((f"{path}[{index}]", frame) for index, frame in enumerate(listed))
-    return _read_coco(listed, path, len(names))
-
-
-def rounding_of(values: Sequence[float], fewest_decimals: int) -> float:
-    """Half a unit of the last decimal, for formats whose writers differ in how many they print."""
-    array = np.array(values, np.float64)
-    array = array[np.isfinite(array)]
-    if not array.size:
-        return 0.0
-    whole = (n for n in range(fewest_decimals, 6) if np.array_equal(array.round(n), array))
-    return 0.5 * 10.0 ** -next(whole, 6)
-
-
-def corners(x: float, y: float, width: float, height: float) -> tuple[float, ...]:
-    """Of a box given by its centre and size."""
-    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
-
-
-def class_numbers(names: tuple[str, ...]) -> dict[str, list[int]]:
-    """The classes that bear each name, for the formats that give names alone."""
-    numbers: dict[str, list[int]] = {}
-    for number, name in enumerate(names):
-        numbers.setdefault(name.strip(), []).append(number)
-    return numbers
+    return _read_coco(listed, path, classes)
 
 
 class _Detection(Struct):
@@ -151,14 +77,14 @@ def read_json_lines(text: str, where: object) -> Output:
 
 
 def _from_frames(frames: Iterator[tuple[str, Any]]) -> Output:
-    entries, called = [], set()
+    entries, named_classes = [], set()
     for where, value in frames:
         remedy = "write each picture's results as `detect --format json` does"
         frame = checked_json.convert(value, _Frame, where, remedy)
         rows: list[Row] = [(d.class_id, _score(d.confidence), d.xyxy) for d in frame.detections]
-        called |= {(d.class_id, d.class_name) for d in frame.detections if d.class_name}
+        named_classes |= {(d.class_id, d.class_name) for d in frame.detections if d.class_name}
         entries.append(Entry(frame.source, frame.frame, rows))
-    return Output("JSON lines", entries, called=frozenset(called))
+    return Output("JSON lines", entries, named_classes=frozenset(named_classes))
 
 
 class _RelativeBox(Struct):
@@ -183,13 +109,13 @@ class _DarknetFrame(Struct):
 
 def _read_darknet_json(listed: Any, path: files.PathLike) -> Output:
     remedy = "give the whole file that `darknet detector test -out` wrote for this model"
-    entries, called = [], set()
+    entries, named_classes = [], set()
     for frame in checked_json.convert(listed, list[_DarknetFrame], path, remedy):
         rows: list[Row] = []
         for found in frame.objects:
             box = corners(*astuple(found.relative_coordinates))
             rows.append((found.class_id, _score(found.confidence), box))
-        called |= {(found.class_id, found.name) for found in frame.objects if found.name}
+        named_classes |= {(found.class_id, found.name) for found in frame.objects if found.name}
         entries.append(Entry(frame.filename, frame.frame_id, rows))
     return Output(
         "out",
@@ -198,7 +124,7 @@ def _read_darknet_json(listed: Any, path: files.PathLike) -> Output:
         relative=True,
         lowest_conf=LOWEST_JSON_SCORE,
         first_frame=1,
-        called=frozenset(called),
+        named_classes=frozenset(named_classes),
     )
 
 
@@ -236,35 +162,3 @@ def _read_coco(listed: Any, path: files.PathLike, classes: int) -> Output:
 
 def _score(given: float | None) -> float:
     return NO_SCORE if given is None else given
-
-
-def _read_text(text: str, path: files.PathLike, names: tuple[str, ...]) -> Output:
-    numbers = class_numbers(names)
-    entries: list[Entry] = []
-    for number, line in enumerate(files.split_lines(text), 1):
-        picture, predicted, _ = line.rpartition(": Predicted in ")
-        if predicted:
-            entries.append(Entry(picture.rpartition(_PROMPT)[2].strip(), len(entries), []))
-            continue
-        label, bracket, rest = line.rpartition("(left_x:")
-        label = (label if bracket else line).strip()
-        score = _SCORE.search(label)
-        if not score and not bracket:
-            continue
-        box = _BOX.fullmatch(bracket + rest.rstrip())
-        if not (score and box and entries):
-            raise YoloTrtError(
-                f"{path}:{number}: {printable(line.strip()[:80])} is not a whole detection with"
-                " its box, under its picture's line; give all that Darknet prints with -ext_output"
-            )
-        name = label[: score.start()].strip()
-        if len(matching := numbers.get(name, [])) != 1:
-            raise YoloTrtError(
-                f"{path}:{number}: the model has {len(matching) or 'no'} classes called"
-                f" {name[:80]!r}; give Darknet's names file with --names, or use -out JSON"
-            )
-        left, top, width, height = map(int, box.groups())
-        row = matching[0], int(score[1]) / 100, (left, top, left + width, top + height)
-        entries[-1].rows.append(row)
-    # Whole percentages and pixels: the right edge is the sum of two rounded numbers.
-    return Output("ext_output", entries, Tolerance(0.005, 1.0))

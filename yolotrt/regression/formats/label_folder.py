@@ -11,8 +11,7 @@ from pathlib import Path
 from yolotrt import files
 from yolotrt.darknet.formats.labels import MAX_BYTES
 from yolotrt.errors import YoloTrtError
-from yolotrt.regression.golden import Row, Tolerance
-from yolotrt.regression.imported import (
+from yolotrt.regression.formats.output import (
     NO_SCORE,
     Entry,
     Output,
@@ -20,6 +19,7 @@ from yolotrt.regression.imported import (
     corners,
     rounding_of,
 )
+from yolotrt.regression.golden import Row, Tolerance
 
 _KITTI_LAYOUTS = {15: 3, 14: 3, 16: 4}
 """For each count of numbers after the class name, where the box starts among them. They are a line
