@@ -140,6 +140,29 @@ def test_differences_with_no_pattern_get_no_name(fault, tmp_path):
     assert not result and not result.causes, str(result)
 
 
+def jittered(found):
+    """As from a network that was given a slightly different input."""
+    return on_boxes(lambda box, *_: box + np.random.default_rng(0).normal(0, 0.5, box.shape))(found)
+
+
+@pytest.mark.parametrize("write", [writers.json_lines, writers.labels])
+def test_one_odd_row_is_a_pattern_only_if_the_others_are_right(write, tmp_path):
+    (picture, *_) = read_golden(TRAINED).pictures
+    classes, counts = np.unique(picture.detections.class_id, return_counts=True)
+
+    def renamed(found):
+        rare = found.class_id == classes[counts == 1][0]
+        return replace(found, class_id=np.where(rare, 50, found.class_id))
+
+    assert names(planted(renamed, write, tmp_path)) == ["classes"]
+    assert names(planted(lambda found: renamed(jittered(found)), write, tmp_path)) == []
+
+
+def test_many_odd_rows_are_a_pattern_even_among_inexact_ones(tmp_path):
+    result = planted(lambda found: jittered(nms(found, across=True)), writers.json_lines, tmp_path)
+    assert names(result) == ["nms-across-classes"]
+
+
 @pytest.fixture(scope="module")
 def detectors(small):
     with (

@@ -25,6 +25,9 @@ _MOST_ROWS = 1000
 """Of a picture's rows, the best are compared all with all."""
 _SAME_BOX_IOU = 0.9
 _MOSTLY = 0.8
+_BEYOND_CHANCE = 4
+"""The fewest rows that show a pattern where the network itself computed something else. A row or
+two then come, go or change class by chance."""
 _RIVALRY = np.dtype(
     [(name, "f4") for name in ("score", "second_label", "other_class_overlap", "own_class_iou")]
 )
@@ -60,8 +63,21 @@ def find_patterns(
     if all(case.passed for case in cases):
         return []
     cases, box_causes = _explain_boxes(cases, network)
-    cases, class_causes = _explain_classes(cases)
-    return [*box_causes, *class_causes, *_explain_choice(cases, selection)]
+    fewest = 1 if _rows_agree(cases) else _BEYOND_CHANCE
+    cases, class_causes = _explain_classes(cases, fewest)
+    return [*box_causes, *class_causes, *_explain_choice(cases, selection, fewest)]
+
+
+def _rows_agree(cases: list[Case]) -> bool:
+    """Whether most rows of the side with fewer have their box and score on the other side."""
+    agree = []
+    for case in cases:
+        fewer, more = sorted((case.expected, case.found), key=len)
+        pixels = np.abs(fewer.xyxy[:, None] - more.xyxy).max(axis=2)
+        scores = np.nan_to_num(np.abs(fewer.confidence[:, None] - more.confidence))
+        same = (pixels <= 2 * case.tolerance.pixels) & (scores <= case.tolerance.score)
+        agree += same.any(axis=1).tolist()
+    return sum(agree) >= _MOSTLY * len(agree)
 
 
 def _explain_boxes(cases: list[Case], network: tuple[int, int]) -> tuple[list[Case], list[Cause]]:
@@ -102,12 +118,13 @@ def _unclipped(case: Case) -> Detections:
     return found
 
 
-def _explain_classes(cases: list[Case]) -> tuple[list[Case], list[Cause]]:
+def _explain_classes(cases: list[Case], fewest: int) -> tuple[list[Case], list[Cause]]:
     options = [option for case in cases for option in _class_options(case)]
     if all(found in expected for found, expected in options):
         return cases, []
     names = max((case.found.names for case in cases), key=len)
-    explained = _offset(options, len(cases[0].expected.names)) or _renaming(options, names)
+    classes = len(cases[0].expected.names)
+    explained = _offset(options, classes) or _renaming(options, names, fewest)
     if not explained:
         return cases, []
     cause, mapping = explained
@@ -136,14 +153,14 @@ def _offset(options: list[_Option], classes: int) -> tuple[Cause, dict[int, int]
 
 
 def _renaming(
-    options: list[_Option], names: tuple[str, ...]
+    options: list[_Option], names: tuple[str, ...], fewest: int
 ) -> tuple[Cause, dict[int, int]] | None:
     """Some classes that become others wherever they occur."""
     votes = Counter((found if found in each else each[0], found) for found, each in options)
     likeliest = {expected: found for (expected, found), _ in reversed(votes.most_common())}
     mapping = {old: new for old, new in sorted(likeliest.items()) if old != new}
     involved = sum(count for (expected, _), count in votes.items() if expected in mapping)
-    if not mapping or sum(votes[pair] for pair in mapping.items()) < _MOSTLY * involved:
+    if sum(votes[pair] for pair in mapping.items()) < max(_MOSTLY * involved, fewest):
         return None
     pairs = [f"{class_label(names, a)} became {class_label(names, b)}" for a, b in mapping.items()]
     text = f"the boxes are right and their classes are not ({', '.join(pairs[:3])})"
@@ -160,8 +177,8 @@ def _class_options(case: Case) -> Iterator[_Option]:
             yield int(found.class_id[row]), expected.class_id[same].tolist()
 
 
-def _explain_choice(cases: list[Case], selection: Selection) -> Iterator[Cause]:
-    """Patterns in which rows are missing, extra or scored otherwise."""
+def _explain_choice(cases: list[Case], selection: Selection, fewest: int) -> Iterator[Cause]:
+    """Patterns in which at least `fewest` rows are missing or extra, or are scored otherwise."""
     tables: dict[str, list[NDArray[np.void]]] = {"missing": [], "extra": [], "found": []}
     score_gaps: list[float] = []
     for case in cases:
@@ -181,9 +198,9 @@ def _explain_choice(cases: list[Case], selection: Selection) -> Iterator[Cause]:
         np.concatenate([np.empty(0, _RIVALRY), *table]) for table in tables.values()
     )
     repeats = any(len(np.unique(c.expected.xyxy, axis=0)) < len(c.expected) for c in cases)
-    if cause := _why_missing(missing, found_rows, selection, repeats):
+    if cause := _why_missing(missing, found_rows, selection, repeats, fewest):
         yield cause
-    if len(extra) and (extra["own_class_iou"] > selection.iou).mean() >= _MOSTLY:
+    if len(extra) >= fewest and (extra["own_class_iou"] > selection.iou).mean() >= _MOSTLY:
         yield Cause(
             "nms-threshold", f"NMS is absent, or removes less than at iou {selection.iou:g}"
         )
@@ -197,14 +214,15 @@ def _why_missing(
     found: NDArray[np.void],
     selection: Selection,
     has_second_labels: bool,
+    fewest: int,
 ) -> Cause | None:
-    if not (len(missing) and len(found)):
+    if len(missing) < fewest or not len(found):
         return None
 
     def removed(trait: str, above: float) -> bool:
         """Whether rows with the trait are missing, and next to none are left."""
         lost, left = ((rows[trait] > above).sum() for rows in (missing, found))
-        return bool(lost and left <= (1 - _MOSTLY) * lost)
+        return bool(lost >= fewest and left <= (1 - _MOSTLY) * lost)
 
     iou, lowest = selection.iou, found["score"].min()
     has_rival = (missing["second_label"] > 0) | (missing["other_class_overlap"] > iou)
