@@ -222,6 +222,13 @@ def test_retrained_weights_pass_only_if_told_and_within_the_tolerances(retrained
     assert status == 1 and "2 of 2 pictures differ" in last_line(report)
 
 
+def test_an_export_of_retrained_weights_is_judged_by_its_detections(retrained, cli):
+    assert cli("export", "--model", cfg("pjreddie"), *retrained[-2:], "-o", "new.onnx")[0] == 0
+    command = "verify", golden("pjreddie"), "--model", "new.onnx", "--retrained"
+    assert cli(*command)[0] == 1
+    assert cli(*command, "--score-tolerance=0.05", "--box-tolerance=1")[0] == 0
+
+
 def test_the_last_line_tells_of_a_failure_in_an_earlier_file(copied, cli):
     copied.with_name("wide.png").unlink()
     status, report, _ = cli("verify", copied, golden("alexeyab"), "--runtime=cpu")

@@ -84,11 +84,10 @@ def verify(
         raise YoloTrtError(f"{pictures}: is not a folder; give the one that holds the pictures")
     recorded, tolerance = read_golden(golden), Tolerance(score_tolerance, box_tolerance)
     recorded = replace(recorded, pictures=tuple(moved(p, pictures) for p in recorded.pictures))
-    options |= {"detections": detections, "url": url, "pictures": pictures}
-    options |= {"pipeline": pipeline, "retrained": retrained or None}
+    options |= {"pipeline": pipeline, "detections": detections, "url": url}
     given = {key: value for key, value in options.items() if value is not None}
     with ExitStack() as stack:
-        deployment = _open(golden, recorded, given, stack)
+        deployment = _open(golden, recorded, given, retrained, stack)
         nms_beta = deployment.spec.nms_beta if deployment.spec else None
         selection = Selection(recorded.conf, recorded.iou, nms_beta)
         shown = with_progress((picture for picture in recorded.pictures), len(recorded.pictures))
@@ -137,9 +136,12 @@ def moved(picture: GoldenPicture, folder: files.PathLike | None) -> GoldenPictur
 
 
 def _open(
-    path: files.PathLike, golden: Golden, given: dict[str, Any], stack: ExitStack
+    path: files.PathLike, golden: Golden, given: dict[str, Any], retrained: bool, stack: ExitStack
 ) -> Deployment:
-    """The deployment that the arguments name. An argument that it cannot use is refused."""
+    """The deployment that the arguments name. An argument that it cannot use is refused.
+
+    Only a `Detector` has weights that can be checked, so `retrained` changes nothing elsewhere.
+    """
 
     def allow(what: str, *usable: str) -> None:
         if unusable := [key for key in given if key not in usable]:
@@ -147,27 +149,26 @@ def _open(
 
     if fixed := given.keys() & {"conf", "iou", "classes"}:
         raise YoloTrtError(f"{', '.join(sorted(fixed))} is set by the golden file; leave it out")
-    retrained, pipeline = "retrained" in given, given.get("pipeline")
+    pipeline = given.get("pipeline")
     if isinstance(pipeline, Detector):
-        allow("a ready pipeline", "pipeline", "pictures", "retrained")
+        allow("a ready pipeline", "pipeline")
         return OwnDetector(golden, pipeline, retrained)
     if str(given.get("model")).lower().endswith(".onnx"):
         from yolotrt.regression.deployments.graph import Graph  # ONNX Runtime is slow to import
 
         on_cpu = ["runtime"] * (given.get("runtime") in ("cpu", "auto"))
-        allow("an ONNX file, which runs as it is on the CPU", "model", "pictures", *on_cpu)
+        allow("an ONNX file, which runs as it is on the CPU", "model", *on_cpu)
         with files.reading(given["model"]):
             return Graph(golden, os.fspath(given["model"]), given["model"])
     if not given.keys() & {"pipeline", "detections", "url"}:
-        options = {key: given[key] for key in given.keys() - {"pictures", "retrained"}}
-        detector = stack.enter_context(open_detector(path, golden, options, stack))
+        detector = stack.enter_context(open_detector(path, golden, given, stack))
         log.info("%s", printable(detector.description))
         return OwnDetector(golden, detector, retrained)
 
     network, variant = recorded_network(golden), find_variant(golden.darknet)
     spec = describe("", network, variant, golden.names) if network else None
     if pipeline is not None:
-        allow("a ready pipeline", "pipeline", "pictures")
+        allow("a ready pipeline", "pipeline")
         return Function(golden, spec, pipeline)
     if given.get("runtime") in ("cpu", "auto"):
         log.warning("--runtime has no effect here, since yolotrt does not compute these results")
@@ -175,8 +176,8 @@ def _open(
     if "url" in given:
         from yolotrt.regression.deployments.server import Server  # requests is slow to import
 
-        allow("a server, which has its own model", "url", "pictures")
+        allow("a server, which has its own model", "url")
         return Server(golden, spec, given["url"], stack)
-    allow("saved detections", "detections", "names", "pictures")
+    allow("saved detections", "detections", "names")
     names = class_names(given["names"], len(golden.names)) if "names" in given else golden.names
     return SavedResults(golden, spec, Path(given["detections"]), names)
