@@ -93,6 +93,7 @@ CASES = [
     *((name, write) for name in FAULTS for write in (writers.json_lines, writers.labels)),
     *((name, write) for name in ("missed letterbox", "class + 1") for write in writers.ALL[1:]),
     *((name, writers.kitti) for name in ("shifted", "across classes", *NEEDING_ALL_ROWS)),
+    *(("threshold", write) for write in (writers.labels, writers.unscored_kitti)),
     *((name, writers.json_lines) for name in (*NEEDING_ALL_ROWS, *ONLY_IN_PIXELS)),
 ]
 

@@ -181,12 +181,18 @@ def _explain_choice(cases: list[Case], selection: Selection, fewest: int) -> Ite
     """Patterns in which at least `fewest` rows are missing or extra, or are scored otherwise."""
     tables: dict[str, list[NDArray[np.void]]] = {"missing": [], "extra": [], "found": []}
     score_gaps: list[float] = []
+    kept_scores: list[float] = []
     for case in cases:
         expected, found = case.expected, case.found
         tolerance = Tolerance(case.tolerance.score, 2 * case.tolerance.pixels)
         result = match(expected, found, tolerance, selection, scores_optional=True)
         tables["found"].append(_rivalry(found, found, selection, tolerance))
         score_gaps += [0.0] * result.matched
+        # The expected scores count too, since the found rows may have none.
+        absent = [
+            d.expected.confidence[0] for d in result.differences if d.expected and not d.found
+        ]
+        kept_scores += [*np.setdiff1d(expected.confidence, absent), *found.confidence]
         for difference in result.differences:
             ours, theirs = difference.expected, difference.found
             if ours and theirs:
@@ -198,7 +204,8 @@ def _explain_choice(cases: list[Case], selection: Selection, fewest: int) -> Ite
         np.concatenate([np.empty(0, _RIVALRY), *table]) for table in tables.values()
     )
     repeats = any(len(np.unique(c.expected.xyxy, axis=0)) < len(c.expected) for c in cases)
-    if cause := _why_missing(missing, found_rows, selection, repeats, fewest):
+    lowest = min(filter(np.isfinite, kept_scores), default=0.0)
+    if cause := _why_missing(missing, found_rows, lowest, selection, repeats, fewest):
         yield cause
     if len(extra) >= fewest and (extra["own_class_iou"] > selection.iou).mean() >= _MOSTLY:
         yield Cause(
@@ -212,10 +219,12 @@ def _explain_choice(cases: list[Case], selection: Selection, fewest: int) -> Ite
 def _why_missing(
     missing: NDArray[np.void],
     found: NDArray[np.void],
+    lowest: float,
     selection: Selection,
     has_second_labels: bool,
     fewest: int,
 ) -> Cause | None:
+    """`missing` and `found` are `_RIVALRY` tables. `lowest` is the least score that was kept."""
     if len(missing) < fewest or not len(found):
         return None
 
@@ -224,7 +233,7 @@ def _why_missing(
         lost, left = ((rows[trait] > above).sum() for rows in (missing, found))
         return bool(lost >= fewest and left <= (1 - _MOSTLY) * lost)
 
-    iou, lowest = selection.iou, found["score"].min()
+    iou = selection.iou
     has_rival = (missing["second_label"] > 0) | (missing["other_class_overlap"] > iou)
     if len(missing) > 1 and missing["score"].max() < lowest and not has_rival.all():
         text = f"every score under {lowest:.3g} is missing: run the pipeline at conf"
