@@ -32,9 +32,9 @@ class FileName(str):
     """Text that can be opened as a path."""
 
 
-def decode(text: str, kind: type[T], file: object, remedy: str, *, strict: bool = False) -> T:
+def decode(text: str, kind: type[T], file: object, remedy: str) -> T:
     """`parse`, then `convert`."""
-    return convert(parse(text, file, remedy), kind, file, remedy, strict=strict)
+    return convert(parse(text, file, remedy), kind, file, remedy)
 
 
 def parse(text: str, file: object, remedy: str) -> Any:

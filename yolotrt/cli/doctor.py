@@ -56,11 +56,8 @@ def _compilers() -> str:
 
 def run(args: Namespace) -> int:
     """Fails if detection would, or if a GPU or an installed TensorRT would go unused."""
-    driver, gpus, package = (
-        machine.driver_version(),
-        machine.find_gpus(),
-        machine.tensorrt_package(),
-    )
+    driver, gpus = machine.driver_version(), machine.find_gpus()
+    package = machine.tensorrt_package()
     _show("yolotrt", f"{__version__} on Python {platform.python_version()}, {platform.system()}")
     fine = _report("Libraries", _libraries)
     has_cpu = _report("ONNX Runtime", _onnx_runtime)

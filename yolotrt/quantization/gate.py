@@ -43,7 +43,7 @@ class Gate:
         self._calibrating, self._held_out, self._labels = labelled
 
     def loss(self, scales: Scales, engines: Engines = CPU) -> float:
-        """That of the worst engine.
+        """The points of AP50 that the worst engine loses.
 
         AP50 sees only the order of scores, so one that falls to half the threshold is a miss.
         """
@@ -86,6 +86,8 @@ class Gate:
             more = replace(scales, kept=scales.kept.union(order[:count]))
             return more, self.loss(more, engines) if count else loss
 
+        # The count doubles until it passes. A GPU needs an engine for each trial, so it starts
+        # higher, and only the CPU goes on to find the fewest by bisection.
         cheap = runtime == "cpu"
         failing, count = 0, min(1, len(order)) if cheap else math.ceil(len(order) * _FIRST_REBUILD)
         while (last := trial(count)[1]) > self._budget:

@@ -39,7 +39,6 @@ class Views:
     pictures: Sequence[Picture]
     each: int = 1
     grey: bool = False
-    seed: int = 0
 
     @classmethod
     def about(cls, wanted: int, pictures: Sequence[Picture], grey: bool = False) -> Views:
@@ -50,7 +49,7 @@ class Views:
         return len(self.pictures) * self.each
 
     def __iter__(self) -> Iterator[Pixels]:
-        chance = random.Random(self.seed)
+        chance = random.Random(0)
         for picture in self.pictures:
             pixels = read_picture(picture, grey=self.grey)
             yield pixels

@@ -5,8 +5,6 @@ The bins are logarithmic, so they need no bounds beforehand and the pictures' or
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -34,18 +32,13 @@ def histogram(values: Array) -> Counts:
     return np.asarray(counts.reshape(2, _SIGN).sum(0, np.float64))
 
 
-def layer_outputs(model: Model, views: Views) -> Iterator[list[Array]]:
-    """For each view in turn, every layer's output in fp32."""
-    graph = export_onnx(model, outputs=range(len(model.network.layers)))
-    session = Session(graph.SerializeToString())
-    return (session(network_input(view, model.spec)) for view in views.shown("Calibrating"))
-
-
 def histograms(model: Model, views: Views) -> Counts:
-    """A row for each layer: how often its output has each of `MAGNITUDES`."""
-    counts = np.zeros((len(model.network.layers), _SIGN))
-    for outputs in layer_outputs(model, views):
-        for row, output in zip(counts, outputs, strict=True):
+    """A row for each layer: how often its fp32 output has each of `MAGNITUDES`."""
+    layers = range(len(model.network.layers))
+    session = Session(export_onnx(model, outputs=layers).SerializeToString())
+    counts = np.zeros((len(layers), _SIGN))
+    for view in views.shown("Calibrating"):
+        for row, output in zip(counts, session(network_input(view, model.spec)), strict=True):
             row += histogram(output)
     if (broken := counts[:, _INFINITY:].any(axis=1)).any():
         raise YoloTrtError(

@@ -24,36 +24,39 @@ _HINT = "If either side is AlexeyAB's Darknet, build it with AVX=0: its AVX maxp
 
 def look_for_avx(
     deployment: Deployment, picture: GoldenPicture, tolerance: Tolerance, selection: Selection
-) -> Cause | str | None:
+) -> tuple[list[Cause], str]:
     """Run the model on a picture that failed, as it is and with the bug planted.
 
     Returns:
-        The cause if a side has the bug's results, a hint if it can be neither shown nor ruled out,
-        and otherwise None.
+        The cause, if a side has the bug's results, and a sentence to add to the advice, if the
+        bug can be neither shown nor ruled out.
     """
     golden = deployment.golden
     network = recorded_network(golden)
     pools = avx_maxpool.affected(network, find_variant(golden.darknet)) if network else []
     if not pools or (golden.source == SNAPSHOT and not deployment.output):
-        return None
+        return [], ""
 
     def passes(side: Deployment, expected: GoldenPicture, limits: Tolerance) -> bool:
         return all(each.check.passed for each in judge_all(side, expected, limits, selection))
 
     with ExitStack() as stack:
         if (model := _recorded_model(deployment, stack)) is None:
-            return _HINT
+            return [], _HINT
         graph = export_onnx(model)
-    is_sound = passes(Graph(golden, graph.SerializeToString(), model.cfg), picture, Tolerance())
-    if is_sound and not deployment.output:  # only saved results can come from a Darknet
-        return None
+    golden_is_right = passes(
+        Graph(golden, graph.SerializeToString(), model.cfg), picture, Tolerance()
+    )
+    if golden_is_right and not deployment.output:  # only saved results can come from a Darknet
+        return [], ""
     faulty = Graph(golden, avx_maxpool.with_bug(graph, model), model.cfg)
-    if not is_sound:
-        is_proved = passes(faulty, picture, Tolerance())
-        return avx_maxpool.cause("the Darknet that was recorded", pools) if is_proved else _HINT
-    with_bug = replace(picture, detections=faulty.results(picture)[0].found)
-    is_proved = passes(deployment, with_bug, tolerance)
-    return avx_maxpool.cause("the pipeline", pools) if is_proved else None
+    if golden_is_right:
+        with_bug = replace(picture, detections=faulty.results(picture)[0].found)
+        is_proved = passes(deployment, with_bug, tolerance)
+        return [avx_maxpool.cause("the pipeline", pools)] if is_proved else [], ""
+    if passes(faulty, picture, Tolerance()):
+        return [avx_maxpool.cause("the Darknet that was recorded", pools)], ""
+    return [], _HINT
 
 
 def _recorded_model(deployment: Deployment, stack: ExitStack) -> Model | None:
@@ -63,12 +66,10 @@ def _recorded_model(deployment: Deployment, stack: ExitStack) -> Model | None:
     if model and model.weights_sha256 == recorded.weights_sha256:
         return model
     weights = recorded.weights
-    if (
-        weights is None
-        and recorded.seed is None
-        and not (weights := find_weights(str(recorded.cfg)))
-    ):
-        return None
+    if weights is None and recorded.seed is None:  # a built-in model's official weights
+        weights = find_weights(str(recorded.cfg))
+        if weights is None:
+            return None
     with suppress(YoloTrtError):
         opened = open_model(
             recorded.cfg, weights, None, recorded.size, golden.darknet, recorded.seed

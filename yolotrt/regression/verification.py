@@ -103,10 +103,9 @@ def verify(
         if differing and not model.problem:
             from yolotrt.regression.avx_trial import look_for_avx  # ONNX is slow to import
 
-            finding = look_for_avx(deployment, differing[0], tolerance, selection)
-            causes = [finding] if isinstance(finding, Cause) else []
+            causes, hint = look_for_avx(deployment, differing[0], tolerance, selection)
             causes = causes or find_patterns(cases, selection, recorded.model.size)
-            advice += f". {finding}" if isinstance(finding, str) else ""
+            advice += f". {hint}" if hint else ""
 
     unchecked = [subject for _, judgement in judged for subject in judgement.unchecked]
     if len(cases) == len(judged) and not any(case.expected or case.found for case in cases):

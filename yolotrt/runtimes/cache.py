@@ -33,9 +33,8 @@ def source_digest(*patterns: str) -> str:
     root, digest = Path(__file__).parent.parent, hashlib.sha256()
     for pattern in patterns:
         for path in sorted(root.glob(pattern), key=Path.as_posix):
-            digest.update(
-                path.read_text("utf-8").encode()
-            )  # as text, since Git may alter line ends
+            # It is read as text, since Git may alter line ends.
+            digest.update(path.read_text("utf-8").encode())
     return digest.hexdigest()[:12]
 
 

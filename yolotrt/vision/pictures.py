@@ -46,7 +46,6 @@ ENCODED = "the encoded picture"
 """What errors call a picture that is given as bytes."""
 
 _SMALL_FILE = 16 << 20
-_TOO_LONG = f"is over the limit of {MAX_BYTES:,} bytes; scale it down"
 _UINT8 = np.dtype(np.uint8)
 _READ_BINARY = os.O_RDONLY | getattr(os, "O_BINARY", 0)  # Windows opens as text by default
 
@@ -117,35 +116,40 @@ def check_layout(shape: tuple[int, ...], dtype: Any) -> None:
 
 def read_encoded(file: BinaryIO, name: object) -> bytes:
     """All of an encoded picture. Of a large file, the header is checked before the rest is read."""
-    blocks = [file.read(_SMALL_FILE)]
-    too_long = False
-    if len(blocks[0]) == _SMALL_FILE and file.seekable():
-        too_long = file.seek(0, os.SEEK_END) > MAX_BYTES
+    data = file.read(_SMALL_FILE)
+    if len(data) < _SMALL_FILE:
+        return data
+    if file.seekable():
         check_size(*open_header(file, name).size, name)
+        _check_length(file.seek(0, os.SEEK_END), name)
         file.seek(_SMALL_FILE)
-    while not too_long and len(blocks[-1]) == _SMALL_FILE:
-        blocks.append(file.read(_SMALL_FILE))
-        too_long = sum(map(len, blocks)) > MAX_BYTES
-    if too_long:
-        raise YoloTrtError(f"{name}: {_TOO_LONG}")
-    return b"".join(blocks)
+    return _read_rest(file, name, data)
+
+
+def _read_rest(file: BinaryIO, name: object, start: bytes = b"") -> bytes:
+    """A file may give less than it is asked for before its end, as a socket does."""
+    data = bytearray(start)
+    while block := file.read(_SMALL_FILE):
+        data += block
+        _check_length(len(data), name)
+    return bytes(data)
+
+
+def _check_length(length: int, name: object) -> None:
+    if length > MAX_BYTES:
+        raise YoloTrtError(f"{name}: is over the limit of {MAX_BYTES:,} bytes; scale it down")
 
 
 def _object_bytes(file: Any, name: str) -> bytes:
-    """The rest of a file object, which may give less than it is asked for, as a socket does."""
-    data = bytearray()
     try:
         if not isinstance(file.read(0), bytes):
             raise YoloTrtError(f"{name}: is open as text; open it with mode 'rb'")
-        while len(data) <= MAX_BYTES and (block := file.read(_SMALL_FILE)):
-            data += block
+        data = _read_rest(file, name)
     except (OSError, ValueError) as error:  # the second is for a closed file
         raise YoloTrtError(f"{name}: cannot be read: {error}") from error
     if not data:
         raise YoloTrtError(f"{name}: has nothing left to read; if it was read before, seek(0)")
-    if len(data) > MAX_BYTES:
-        raise YoloTrtError(f"{name}: {_TOO_LONG}")
-    return bytes(data)
+    return data
 
 
 def _file_bytes(path: PathLike) -> bytes:
