@@ -103,14 +103,8 @@ def detections_from(
     rows: Iterable[Row], names: tuple[str, ...], width: int, height: int
 ) -> Detections:
     best_first = sorted(rows, key=lambda row: -row[1])
-    return Detections(
-        np.array([row[2] for row in best_first], np.float32).reshape(-1, 4),
-        np.array([row[1] for row in best_first], np.float32),
-        np.array([row[0] for row in best_first], np.int64),
-        names,
-        width,
-        height,
-    )
+    classes, scores, boxes = ([row[column] for row in best_first] for column in range(3))
+    return Detections(boxes, scores, classes, names, width, height)
 
 
 _Digest = Annotated[str, Meta(pattern=r"\A[0-9a-fA-F]{64}\Z")]

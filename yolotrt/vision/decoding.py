@@ -66,12 +66,12 @@ def decode(data: bytes, name: object, grey: bool) -> Pixels:
     if size := jpeg.size(data):
         check_size(*size, name)
         with suppress(ValueError):  # what libjpeg reported is looked into below
-            return _upright(jpeg.decode(data, grey), _orientation(jpeg.exif(data)))
+            return upright(jpeg.decode(data, grey), _orientation(jpeg.exif(data)))
     image = open_header(io.BytesIO(data), name)
     check_size(*image.size, name)
     with _decoding(name):
         if data.startswith(jpeg.START):
-            return _upright(_odd_jpeg(data, grey), _orientation(jpeg.exif(data)))
+            return upright(_odd_jpeg(data, grey), _orientation(jpeg.exif(data)))
         return _pixels(image, _deep_samples(image, data), name, grey)
 
 
@@ -143,7 +143,8 @@ def _orientation(exif: bytes) -> object:
     return None
 
 
-def _upright(pixels: Pixels, orientation: object) -> Pixels:
+def upright(pixels: Pixels, orientation: object) -> Pixels:
+    """Stored pixels, turned as this EXIF orientation says."""
     if orientation in (5, 6, 7, 8):
         pixels = pixels.swapaxes(0, 1)
     if orientation in (3, 4, 7, 8):
@@ -179,8 +180,8 @@ def _pixels(image: Image.Image, deep: NDArray[Any] | None, name: object, grey: b
         raise YoloTrtError(f"{name}: has signed or 32-bit samples; convert it to 8 or 16 bits")
     pixels = _reduced(image, np.atleast_3d(_samples(image) if deep is None else deep), grey)
     if image.format == "TIFF":  # Pillow removes the tag if it has turned the pixels itself
-        return _upright(pixels, image.getexif().get(ExifTags.Base.Orientation))
-    return _upright(pixels, _orientation(image.info.get("exif", b"")))
+        return upright(pixels, image.getexif().get(ExifTags.Base.Orientation))
+    return upright(pixels, _orientation(image.info.get("exif", b"")))
 
 
 def _samples(image: Image.Image) -> NDArray[Any]:

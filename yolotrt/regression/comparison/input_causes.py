@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image
+from PIL import ExifTags
 
 from yolotrt import files
 from yolotrt.darknet.spec import Spec
 from yolotrt.regression.causes import Cause
 from yolotrt.regression.comparison.resizes import NOT_TRIED, darknet_resize, opencv, other_resizes
 from yolotrt.regression.comparison.sides import Tensor
-from yolotrt.vision.decoding import open_header
+from yolotrt.vision import decoding
 from yolotrt.vision.letterbox import FILL, Placement, network_input, placement
 from yolotrt.vision.pictures import Pixels, read_picture
 
@@ -30,16 +30,8 @@ _EXACT = 1e-4
 _UNEXPLAINED = 0.35
 """The share of the other side's contrast that may be left over, for a fit to count."""
 _SAMPLES = 96
-_UNDOING = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_90,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_270,
-}
-"""For each EXIF orientation, the turn from the upright picture to the stored one."""
+_UNDOING = {2: 2, 3: 3, 4: 4, 5: 5, 6: 8, 7: 7, 8: 6}
+"""For each EXIF orientation that turns a picture, the one that turns it back."""
 
 
 def explain_pixels(path: Path, reference: Pixels, other: Pixels) -> list[Cause]:
@@ -63,10 +55,10 @@ def _decodings(path: Path, like: Pixels) -> tuple[Pixels, Pixels | None]:
     upright = read_picture(path, grey=like.ndim == 2)
     with files.reading(path) as file:
         try:
-            turn = _UNDOING[open_header(file, path).getexif()[ExifTags.Base.Orientation]]
+            turn = _UNDOING[decoding.open_header(file, path).getexif()[ExifTags.Base.Orientation]]
         except Exception:  # most files have no orientation, and broken EXIF fails in many ways
             return upright, None
-    return upright, np.asarray(Image.fromarray(upright).transpose(turn))
+    return upright, decoding.upright(upright, turn)
 
 
 def level_gaps(first: Pixels, second: Pixels) -> Pixels:

@@ -152,9 +152,7 @@ class Darknet:
         rows, classes = np.nonzero(scores > np.float32(conf))
         centres, sizes = np.hsplit(boxes[rows].astype(np.float64), 2)
         xyxy = np.hstack([centres - sizes / 2, centres + sizes / 2]) * (*size, *size)
-        found = Detections(
-            xyxy.astype(np.float32), scores[rows, classes], classes, self.names, *size
-        )
+        found = Detections(xyxy, scores[rows, classes], classes, self.names, *size)
         return found[np.argsort(-found.confidence, kind="stable")]
 
     def close(self) -> None:

@@ -157,7 +157,7 @@ class Graph(Running):
             outputs[key][-1, :count] for key in ("boxes", "scores", "classes")
         )
         self._beyond_cap |= bool(outputs["candidates"][-1, 0] > outputs["scores"].shape[1])
-        return Detections(boxes, scores, classes.astype(np.int64), self.spec.names, *size)
+        return Detections(boxes, scores, classes, self.spec.names, *size)
 
 
 def _gist(error: Exception) -> str:

@@ -86,16 +86,13 @@ class Server(Running):
                 allow_redirects=False,  # the pictures go only where the user said
                 stream=True,
             ) as response:
-                status, data = (
-                    response.status_code,
-                    response.raw.read(MAX_BYTES, decode_content=True),
-                )
+                data = response.raw.read(MAX_BYTES, decode_content=True)
         except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
             # The error's own text can hold the URL's secrets, so it is neither quoted nor chained.
             raise YoloTrtError(
                 f"{self._shown}: gives no answer ({type(error).__name__}); {_REMEDY}"
             ) from None
-        text = data.decode(errors="replace")
+        status, text = response.status_code, data.decode(errors="replace")
         if status in (401, 403, 404, 405, 501) or 300 <= status < 400:
             raise YoloTrtError(f"{self._shown}: answered {status} to POST /detect; {_REMEDY}")
         if status != 200:

@@ -82,11 +82,5 @@ def as_labels(found: Detections) -> list[Label]:
 def as_detections(labels: list[Label], like: Detections) -> Detections:
     rows = np.array([label[:5] for label in labels], np.float64).reshape(-1, 5)
     rows[:, 3:] += rows[:, 1:3]
-    return Detections(
-        rows[:, 1:].astype(np.float32),
-        np.ones(len(rows), np.float32),
-        rows[:, 0].astype(np.int64),
-        like.names,
-        like.width,
-        like.height,
-    )
+    scores = np.ones(len(rows))
+    return Detections(rows[:, 1:], scores, rows[:, 0], like.names, like.width, like.height)
