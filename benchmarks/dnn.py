@@ -17,7 +17,8 @@ from yolotrt.compat import dnn
 from yolotrt.darknet.model import load_model
 
 DOG = Path(__file__).resolve().parent.parent / "samples" / "dog.jpg"
-ROUNDS, FRAMES = 5, 12
+ROUNDS, FRAMES = 30, 5
+"""Short turns, so that a change in the machine's speed falls on every side alike."""
 
 
 def compare(name: str) -> str:
@@ -36,7 +37,7 @@ def compare(name: str) -> str:
     times: list[list[float]] = [[], [], []]
     for _ in range(ROUNDS):
         for side, taken in zip(sides, times, strict=True):
-            time.sleep(0.3)  # lets the other one's threads stop spinning
+            time.sleep(0.2)  # lets the other one's threads stop spinning
             for _ in range(FRAMES):
                 started = time.perf_counter()
                 side.detect(frame, 0.25, 0.45)

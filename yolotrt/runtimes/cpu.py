@@ -35,16 +35,20 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_keep_sessions_for_ever)
 
 
+def thread_limit() -> int:
+    """The threads that $OMP_NUM_THREADS or the CPU affinity allows, or 0 for every core."""
+    if (threads := os.environ.get("OMP_NUM_THREADS", "")).isdigit():
+        return int(threads)
+    if hasattr(os, "sched_getaffinity") and len(os.sched_getaffinity(0)) < (os.cpu_count() or 1):
+        return len(os.sched_getaffinity(0))
+    return 0
+
+
 def open_session(graph: bytes | str) -> Any:
     """An `InferenceSession` on the CPU, for a serialised graph or the path of one."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # failures arrive as exceptions
-    threads = os.environ.get("OMP_NUM_THREADS", "")
-    cores = os.cpu_count() or 1
-    if hasattr(os, "sched_getaffinity") and len(os.sched_getaffinity(0)) < cores:
-        options.intra_op_num_threads = len(os.sched_getaffinity(0))
-    if threads.isdigit():
-        options.intra_op_num_threads = int(threads)
+    options.intra_op_num_threads = thread_limit()
     # Its own INT8 kernels round differently from TensorRT's.
     options.add_session_config_entry("session.disable_quant_qdq", "1")
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])

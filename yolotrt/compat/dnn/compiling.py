@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,13 +22,12 @@ CONSTANTS = {
 
 _CPU_TARGETS = CONSTANTS["DNN_TARGET_CPU"], CONSTANTS["DNN_TARGET_CPU_FP16"]
 _HALF_TARGETS = CONSTANTS["DNN_TARGET_CUDA_FP16"], CONSTANTS["DNN_TARGET_OPENCL_FP16"]
-_MOST_CORES_FOR_WINOGRAD = 4
-"""Its copying runs on one thread, and so outweighs the saving where many share the rest."""
 
 
 class Settings(NamedTuple):
     target: int | None = None
-    winograd: bool = (os.cpu_count() or 1) <= _MOST_CORES_FOR_WINOGRAD
+    winograd: bool | None = None
+    """None leaves the choice to the number of cores."""
 
 
 class Compiled(NamedTuple):
@@ -49,9 +47,11 @@ def compile_net(
     # As in OpenCV, a target of half precision falls back to fp32.
     half = settings.target in _HALF_TARGETS and runtime == "tensorrt"
     chosen = {"precision": "fp16" if half else "fp32", **options, "runtime": runtime}
-    if settings.winograd and chosen == {"precision": "fp32", "runtime": "cpu"}:
-        from yolotrt.compat.dnn.winograd import winograd_runtime
+    if chosen == {"precision": "fp32", "runtime": "cpu"}:
+        from yolotrt.compat.dnn.winograd import few_cores, winograd_runtime
 
-        return Compiled(winograd_runtime(model), Postprocessor(model.spec))
+        wanted = few_cores() if settings.winograd is None else settings.winograd
+        if wanted and (faster := winograd_runtime(model)):
+            return Compiled(faster, Postprocessor(model.spec))
     detector = Detector(model, **chosen)
     return Compiled(detector.pipeline.runtime, detector.pipeline.postprocess, detector)
