@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from yolotrt.cli.main import main
+from yolotrt.media import GpuDecoders
 
 TOY_CFG = """
 [net]
@@ -75,4 +76,6 @@ def detect(toy, capfdbinary):
 @pytest.fixture(params=["software", pytest.param("nvdec", marks=pytest.mark.gpu("cuda"))])
 def any_decoder(request, monkeypatch):
     """Runs a test of `footage.read` on the CPU, and on a GPU if there is one."""
-    monkeypatch.setattr("tests.apps.footage.GPU", 0 if request.param == "nvdec" else None)
+    monkeypatch.setattr(
+        "tests.apps.footage.GPU", GpuDecoders(0) if request.param == "nvdec" else None
+    )

@@ -13,7 +13,7 @@ from yolotrt.media import Reading, find_sources
 
 COUNT = 100
 GPU = None
-"""The GPU on which `read` decodes. The `any_decoder` fixture sets it."""
+"""The GPU's decoders for `read`. The `any_decoder` fixture sets them."""
 NVDEC_H265 = (144, 144)
 """The smallest size at which a GPU decodes H.265."""
 

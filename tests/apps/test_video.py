@@ -1,4 +1,4 @@
-"""The pixels and times of a video's frames, and the hand-over to a GPU's decoder."""
+"""The pixels and times of a video's frames."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,7 +9,6 @@ import pytest
 from tests.apps.footage import film, numbers, read
 from tests.apps.media import frames_of, put
 from yolotrt import YoloTrtError
-from yolotrt.media import decoder
 
 FEW = range(3)
 HLG = "colorspace=bt2020nc color_primaries=bt2020 color_trc=arib-std-b67"
@@ -78,39 +77,3 @@ def test_time_follows_the_timestamps_from_the_first_frame(container, any_decoder
         (number, pytest.approx((stamp - 50) / 25), None) for number, stamp in enumerate(stamps)
     ]
     assert error is None
-
-
-class PretendedGpu:
-    """A second software decoder, which fails at its packet of number `fails_at`."""
-
-    def __init__(self, stream, fails_at):
-        self._codec, self._fails_at = av.CodecContext.create("h264", "r"), fails_at
-        self._codec.extradata, self.flags = stream.codec_context.extradata, 0
-        self.packets = self.frames = 0
-
-    def decode(self, packet):
-        if self.packets == self._fails_at:
-            raise av.error.ExternalError(0, "out of memory")
-        frames = self._codec.decode(packet)
-        self.packets, self.frames = self.packets + 1, self.frames + len(frames)
-        return frames
-
-
-@pytest.mark.parametrize(
-    ("coding", "fails_at", "from_gpu"),
-    [("", None, 30), ("", 0, 0), ("", 1, 0), ("flags=+ildct+ilme", None, 0)],
-)
-def test_the_gpu_decodes_if_it_can_and_nothing_is_lost_if_not(
-    coding, fails_at, from_gpu, monkeypatch
-):
-    gpus = []
-    monkeypatch.setattr(
-        decoder,
-        "gpu_decoder",
-        lambda stream, _: gpus.append(PretendedGpu(stream, fails_at)) or gpus[-1],
-    )
-    path = put("v.mp4", film("mp4", stamps=range(30), coding=coding))
-    frames, error = read(path, gpu=0)
-    assert (numbers(frames), error) == ([*range(30)], None)
-    assert np.array_equal([frame.image for frame in frames], frames_of(path))
-    assert sum(gpu.frames for gpu in gpus) == from_gpu

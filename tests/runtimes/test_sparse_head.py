@@ -52,7 +52,7 @@ def test_only_what_the_kernels_compute_is_given_to_them(old, new, start, outputs
 )
 def test_heads_that_stay_in_the_engine(precision, tolerance, residual, tmp_path, monkeypatch):
     monkeypatch.setenv("YOLOTRT_CACHE", str(tmp_path))
-    monkeypatch.setattr(planning, "project", lambda *_: None)
+    monkeypatch.setattr(planning, "sparse_head", lambda *_: None)
     with Detector(residual, runtime="tensorrt", precision=precision, conf=0.1) as detect:
         for picture, expected in golden_cases():
             assert_same(expected, detect(picture), **tolerance)

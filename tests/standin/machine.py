@@ -40,7 +40,7 @@ def install(monkeypatch, cache, capability=(7, 5)):
         (machine.find_gpus, lambda: (gpu,)),
         (requirements.why_not, lambda runtime, device=0: None),
         (compiler.machine_code, kernels.machine_code),
-        (nvdec.gpu_decoder, lambda stream, gpu: None),
+        (nvdec.open_codec, lambda name, gpu: None),
         (versions.library, lambda: library),
         (versions.logger, functools.cache(versions.logger.__wrapped__)),
         (build_process.build, tensorrt.build),

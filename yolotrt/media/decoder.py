@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 import struct
-import weakref
 from contextlib import suppress
 
 import av
 from av.codec.context import Flags
 
-from yolotrt.media.nvdec import gpu_decoder
+from yolotrt.media.nvdec import GpuDecoder, GpuDecoders
 from yolotrt.vision.video_picture import Orientation, VideoPicture
 
 _ONE_THREAD_PIXELS = 2560 * 1440
@@ -20,89 +19,91 @@ _ONE_THREAD_PIXELS = 2560 * 1440
 class Decoder:
     """Starts in software, and changes to the GPU at the first keyframe if the stream suits it."""
 
-    def __init__(self, stream: av.VideoStream, gpu: int | None, *, live: bool) -> None:
-        self._stream, self._gpu = stream, gpu
+    def __init__(self, stream: av.VideoStream, gpu: GpuDecoders | None, *, live: bool) -> None:
+        self._gpu, self._live = gpu, live
         self._codec = self._software = software = stream.codec_context
         if live and software.width * software.height <= _ONE_THREAD_PIXELS:
             software.thread_count = 1  # each further thread would delay the frames by one
         else:
             software.thread_type = "AUTO"
+        self._may_change = gpu is not None
+        self._on_gpu: GpuDecoder | None = None
         self._on_trial: list[av.Packet[av.VideoStream] | None] | None = None
         """The packets given to the GPU, until it has answered with a frame."""
         self._hides_damage = not live and software.name == "hevc"
         """FFmpeg's H.265 decoder drops damaged frames without a word, unless it is told not to."""
-        self._oriented = False
-        self._orientation = Orientation()
-        self._lent: dict[weakref.ref[VideoPicture], av.VideoFrame] = {}
-        self._returned: list[weakref.ref[VideoPicture]] = []
+        self._orientation: Orientation | None = None
 
-    def decode(self, packet: av.Packet[av.VideoStream] | None) -> list[av.VideoFrame]:
+    def decode(self, packet: av.Packet[av.VideoStream] | None) -> list[VideoPicture]:
         """The frames that the packet completes. None gives all that are left."""
-        while self._returned:
-            del self._lent[self._returned.pop()]
-        if self._gpu is not None and packet is not None and packet.is_keyframe:
-            self._try_gpu(packet, self._gpu)
-        if self._on_trial is not None:
-            frames = self._decode_on_trial(packet, self._on_trial)
-        else:
-            try:
-                frames = self._codec.decode(packet)
-            except BlockingIOError:
-                # After errors a decoder can refuse packets until it is read, which PyAV never does.
-                self._codec.flush_buffers()
-                frames = self._codec.decode(packet)
-        if frames and not self._oriented:
-            self._orient(frames[0])
-        if frames and self._hides_damage:
+        frames = []
+        if self._may_change and packet is not None and packet.is_keyframe:
+            if self._software.is_open:
+                with suppress(av.FFmpegError):  # a recording may begin between keyframes
+                    frames = self._software.decode(None)
+                self._software.flush_buffers()
+            self._try_gpu(packet)
+        frames += self._decode(packet) if self._on_trial is None else self._decode_on_trial(packet)
+        if not frames:
+            return []
+        self._may_change = False
+        self._orientation = self._orientation or _orientation(frames[0], self._software.name)
+        if self._hides_damage:
             # Not before the first frame, since a recording may begin between keyframes.
             self._codec.flags |= Flags.output_corrupt
             self._hides_damage = False
-        return frames
+        pictures = [VideoPicture(frame, self._orientation) for frame in frames]
+        if self._on_gpu:
+            for picture in pictures:
+                self._on_gpu.lend(picture)
+        return pictures
 
-    def picture(self, frame: av.VideoFrame) -> VideoPicture:
-        """The frame, for other threads to use. One on the GPU is still freed by this thread.
-
-        Freeing it takes a lock with the GIL held. If FFmpeg's log is on, decoding takes the GIL
-        with that lock held, so doing both at once would deadlock.
-        """
-        picture = VideoPicture(frame, self._orientation)
-        if self._codec is not self._software:
-            self._lent[weakref.ref(picture, self._returned.append)] = frame
-        return picture
+    def forget(self) -> None:
+        """Drop the frames under way, since the next packet does not follow the last."""
+        self._codec.flush_buffers()
 
     def close(self) -> None:
         """Wait for FFmpeg's threads. PyAV 17 would do so holding the GIL, which they may need."""
         self._software.flush_buffers()
+        if self._gpu and self._on_gpu:
+            self._gpu.give(self._on_gpu)
 
-    def _orient(self, frame: av.VideoFrame) -> None:
-        self._orientation = _orientation(frame, self._software.name)
-        self._oriented, self._gpu = True, None
-
-    def _try_gpu(self, keyframe: av.Packet[av.VideoStream], gpu: int) -> None:
+    def _try_gpu(self, keyframe: av.Packet[av.VideoStream]) -> None:
         """Decode one frame in software, since the GPU's frames lack the display matrix."""
+        assert self._gpu
         frames = []
         with suppress(av.FFmpegError):
             # A keyframe before the start of an edit list would give no frame.
             probe = av.Packet(bytes(keyframe))
             frames = self._software.decode(probe) + self._software.decode(None)
         self._software.flush_buffers()
-        if not frames:  # the next keyframe may do
+        # A camera's next keyframe may do. A recording's damage is left for the software to report.
+        self._may_change = self._live and not frames
+        if not frames:
             return
-        self._orient(frames[0])
-        if not frames[0].interlaced_frame and (codec := gpu_decoder(self._stream, gpu)):
-            self._codec, self._on_trial = codec, []
+        self._orientation = _orientation(frames[0], self._software.name)
+        if not frames[0].interlaced_frame:
+            self._on_gpu = self._gpu.take(self._software, keyframe, live=self._live)
+        if self._on_gpu:
+            self._codec, self._on_trial = self._on_gpu.codec, []
 
-    def _decode_on_trial(
-        self,
-        packet: av.Packet[av.VideoStream] | None,
-        given: list[av.Packet[av.VideoStream] | None],
-    ) -> list[av.VideoFrame]:
-        given.append(packet)
+    def _decode(self, packet: av.Packet[av.VideoStream] | None) -> list[av.VideoFrame]:
+        try:
+            return self._codec.decode(packet)
+        except BlockingIOError:
+            # After errors a decoder can refuse packets until it is read, which PyAV never does.
+            self._codec.flush_buffers()
+            return self._codec.decode(packet)
+
+    def _decode_on_trial(self, packet: av.Packet[av.VideoStream] | None) -> list[av.VideoFrame]:
+        assert self._on_trial is not None
+        (given := self._on_trial).append(packet)
         try:
             if frames := self._codec.decode(packet):
                 self._on_trial = None
         except av.FFmpegError:
-            self._codec, self._on_trial = self._software, None
+            self._codec.flush_buffers()
+            self._codec, self._on_gpu, self._on_trial = self._software, None, None
             frames = [frame for one in given for frame in self._software.decode(one)]
         return frames
 

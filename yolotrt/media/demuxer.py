@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import av
@@ -11,6 +12,7 @@ import av.logging
 from av.stream import Discard, Disposition
 
 from yolotrt.errors import YoloTrtError
+from yolotrt.media.ffmpeg_log import warning_log
 from yolotrt.vision.pictures import check_size
 
 USUAL_FPS = 25.0
@@ -22,6 +24,7 @@ UNKNOWN_COUNT = 1 << 30
 
 _RESYNC_ATTEMPTS = 20_000
 """Each passes over as much as 64 KiB of damage."""
+_READ_AHEAD_BYTES, _READ_AHEAD_PACKETS = 1 << 20, 64
 _ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
 """Before 19, PyAV refuses a video whose title is not UTF-8."""
 _PICTURE_CODECS = ("mjpeg", "png", "bmp")
@@ -36,6 +39,7 @@ class Demuxer:
 
     def __init__(self, target: Any, name: str, **settings: Any) -> None:
         reason = None
+        self._on_disk = isinstance(target, str) and target.startswith("file:")
         self.messages: list[tuple[int, str, str]]
         """FFmpeg's level, component and text. They can quote the URL, so they are never shown."""
         with av.logging.Capture() as self.messages:
@@ -82,6 +86,25 @@ class Demuxer:
     def size(self) -> int:
         """In bytes, or 0 if the source does not state it."""
         return max(self.container.size or 0, 0)
+
+    def packets_with_warnings(self) -> Iterator[av.Packet[Any]]:
+        """`packets`, with FFmpeg's log on while they are read. A file is read many at a time."""
+        most, messages = _READ_AHEAD_PACKETS if self._on_disk else 1, self.messages
+        while True:
+            read, size = [], 0
+            with warning_log.listening:
+                for packet in islice(self.packets, most):
+                    read.append((packet, messages[:]))
+                    messages.clear()
+                    if (size := size + packet.size) > _READ_AHEAD_BYTES:
+                        break
+            if not read:
+                return
+            later, messages[:] = messages[:], []
+            for packet, its_own in read:
+                messages += its_own
+                yield packet
+            messages += later
 
     def _packets(self) -> Iterator[av.Packet[Any]]:
         packets, failures = self.container.demux(), 0

@@ -12,8 +12,6 @@ from yolotrt.media.demuxer import STATE_THEIR_DURATION, UNKNOWN_COUNT, Demuxer
 from yolotrt.media.timeline import Timeline
 
 TAIL_BYTES = 512
-INDEXED = ("mov", "avi")
-"""Their index shows what is lost, and their errors in FFmpeg's log are mostly about metadata."""
 
 _CERTAIN = ("Failed to open segment", "Failed to open fragment", "Stream ends prematurely")
 _SUSPECT_WARNING = "edit unit sync lost"
@@ -55,7 +53,7 @@ class Integrity:
         demuxer, timeline = self._demuxer, self._timeline
         stream, messages, timed = demuxer.stream, demuxer.messages, self._timed
         self._read_log(anywhere=True)  # FFmpeg reads ahead as it opens a video
-        for packet in demuxer.packets:
+        for packet in demuxer.packets_with_warnings():
             if messages:
                 self._read_log()
             if timed and packet.pts is not None:
@@ -105,8 +103,8 @@ class Integrity:
         for level, component, text in demuxer.messages:
             if text.startswith(_CERTAIN):
                 self._timeline.damage()
-            elif component != demuxer.container.format.name or self._format in INDEXED:
-                continue
+            elif component != demuxer.container.format.name or self._format in ("mov", "avi"):
+                continue  # these two have an index, and their errors are mostly about metadata
             elif component == demuxer.stream.codec_context.name or text.startswith(_HARMLESS_ERROR):
                 continue  # a raw stream's demuxer shares its name with the decoder
             if level <= av.logging.ERROR or text.startswith((_SUSPECT_WARNING, *_CERTAIN)):

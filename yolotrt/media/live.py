@@ -14,7 +14,9 @@ import av
 from yolotrt.errors import YoloTrtError
 from yolotrt.media.decoder import Decoder
 from yolotrt.media.demuxer import PLAYLIST_FORMATS, USUAL_FPS, Demuxer, NoVideo
+from yolotrt.media.lag import current_packets
 from yolotrt.media.source import Frame, Reading, Source
+from yolotrt.vision.video_picture import VideoPicture
 
 log = logging.getLogger("yolotrt")
 
@@ -116,7 +118,7 @@ class LiveFeed:
         timed, time_base = demuxer.format not in _UNTIMED_FORMATS, float(stream.time_base or 0)
         fps, last_pts, spacing = None, None, 0.0
         with closing(Decoder(stream, self._reading.gpu, live=True)) as decoder:
-            for frame, received in _decoded(demuxer, decoder, self._reading):
+            for picture, received, missed in _decoded(demuxer, decoder, self._reading):
                 if fps is None:  # some streams state it only in their first frame
                     fps = (demuxer.fps if timed else None) or 0
                     if demuxer.format in PLAYLIST_FORMATS:
@@ -125,41 +127,50 @@ class LiveFeed:
                         log.info("%s: reconnected", self._name)
                 if spacing:
                     stop.wait(self._seen_at + spacing - time.monotonic())
-                pts = frame.pts if timed else None
+                pts = picture.frame.pts if timed else None
                 elapsed = max(received - self._received, 1e-6) if self._count else 0.0
                 if pts is not None and last_pts is not None:
                     stated = (pts - last_pts) * time_base
                     elapsed = stated if 0 < stated < elapsed + _JUMP else elapsed
                 last_pts, self._received, self._seen_at = pts, received, time.monotonic()
                 self._time += elapsed
-                index, self._count = self._count, self._count + 1
+                index = self._count + missed if self._count else 0
+                self._count = index + 1
                 rate = fps or (index / self._time if self._time >= 1 else USUAL_FPS)
-                picture = decoder.picture(frame)
                 yield Frame(self._name, index, picture, rate, True, round(self._time, 6), received)
 
 
 def _decoded(
     demuxer: Demuxer, decoder: Decoder, reading: Reading
-) -> Iterator[tuple[av.VideoFrame, float]]:
-    """Each frame that decodes, and the Unix time at which its packet arrived."""
-    stream, messages, stopped = demuxer.stream, demuxer.messages, reading.stop.is_set
+) -> Iterator[tuple[VideoPicture, float, int]]:
+    """Each frame, the Unix time at which its packet came, and how many were passed over first."""
+    may_lag = demuxer.format not in (*_UNTIMED_FORMATS, *PLAYLIST_FORMATS)
     arrivals: dict[int | None, float] = {}
-    fruitless = 0
-    for packet in chain(demuxer.packets, [None]):
-        if stopped() or fruitless > _FRUITLESS:
+    fruitless = missed = 0
+    for packet, skipped in chain(current_packets(_video(demuxer, reading), may_lag), [(None, 0)]):
+        if reading.stop.is_set() or fruitless > _FRUITLESS:
             return
-        messages.clear()
         now = time.time()
+        if skipped:
+            missed += skipped
+            decoder.forget()
         if packet is not None:
-            if packet.stream is not stream:
-                continue
             arrivals[packet.pts], fruitless = now, fruitless + 1
             if len(arrivals) > _REORDERED:  # the oldest gave no frame
                 del arrivals[next(iter(arrivals))]
         try:
-            frames = decoder.decode(packet)
+            pictures = decoder.decode(packet)
         except av.FFmpegError:
             continue
-        for frame in frames:
-            fruitless = 0
-            yield frame, arrivals.pop(frame.pts, now)
+        for picture in pictures:
+            yield picture, arrivals.pop(picture.frame.pts, now), missed
+            fruitless = missed = 0
+
+
+def _video(demuxer: Demuxer, reading: Reading) -> Iterator[av.Packet[av.VideoStream]]:
+    for packet in demuxer.packets:
+        if reading.stop.is_set():
+            return
+        demuxer.messages.clear()
+        if packet.stream is demuxer.stream:
+            yield packet

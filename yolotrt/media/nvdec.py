@@ -2,25 +2,100 @@
 
 from __future__ import annotations
 
+import threading
+import weakref
+from collections import deque
+from typing import Any
+
 import av
+from av.codec.context import Flags
+from av.packet import PacketSideData, packet_sidedata_type_from_literal
+
+from yolotrt.vision.video_picture import VideoPicture
 
 _CODECS = ("h264", "hevc", "vp9")
 """Their standards fix every bit of a decoded frame, which those of MPEG-2 and MPEG-4 do not."""
+_SETTINGS = (
+    "extradata",
+    "reorder_depth",
+    "colorspace",
+    "color_range",
+    "color_trc",
+    "color_primaries",
+)
+"""What the container, or a look at the first frames, tells of a stream."""
+_THREADS = 3
+"""For a recorded video. The GPU then decodes the next frames while one is being fetched."""
+_MOST_IDLE = 16
 
 
-def gpu_decoder(stream: av.VideoStream, gpu: int) -> av.VideoCodecContext | None:
-    """A decoder for the stream's packets that leaves frames on the GPU, or None if none suits.
+class GpuDecoder:
+    """Leaves frames on the GPU. It goes on in software if the GPU refuses the stream.
 
-    It goes on in software if the GPU refuses the stream. Its frames lack the display matrix.
+    Its frames lack the display matrix.
     """
-    software = stream.codec_context
-    if (
-        software.name not in _CODECS
-        or software.pix_fmt not in ("yuv420p", "yuvj420p")
-        or software.width % 2
-        or software.height % 2
-    ):
-        return None
+
+    def __init__(self, codec: av.VideoCodecContext, kind: object) -> None:
+        self.codec, self.kind = codec, kind
+        self._lent: dict[weakref.ref[VideoPicture], av.VideoFrame] = {}
+        self._returned: list[weakref.ref[VideoPicture]] = []
+
+    def lend(self, picture: VideoPicture) -> None:
+        """Let other threads use the picture, but leave its frame for this one to free.
+
+        Freeing a frame takes a lock with the GIL held. If FFmpeg's log is on, decoding takes the
+        GIL with that lock held, so doing both at once would deadlock.
+        """
+        while self._returned:
+            del self._lent[self._returned.pop()]
+        self._lent[weakref.ref(picture, self._returned.append)] = picture.frame
+
+
+class GpuDecoders:
+    """Those of one job on one GPU.
+
+    A decoder goes on to the next video of its kind, since opening or closing one holds up the GPU.
+    """
+
+    def __init__(self, gpu: int) -> None:
+        self._gpu, self._lock = gpu, threading.Lock()
+        self._idle: deque[GpuDecoder] = deque(maxlen=_MOST_IDLE)
+
+    def take(
+        self, software: av.VideoCodecContext, first: av.Packet[Any], *, live: bool
+    ) -> GpuDecoder | None:
+        """One to use in place of `software` from the packet `first` on, or None if none suits."""
+        if (
+            software.name not in _CODECS
+            or software.pix_fmt not in ("yuv420p", "yuvj420p")
+            or software.width % 2
+            or software.height % 2
+        ):
+            return None
+        settings = {name: getattr(software, name) for name in _SETTINGS}
+        settings |= {"thread_type": "FRAME", "thread_count": 1 if live else _THREADS}
+        kind = (software.name, software.width, software.height, settings)
+        with self._lock:
+            if decoder := next((idle for idle in self._idle if idle.kind == kind), None):
+                self._idle.remove(decoder)
+        if decoder:
+            _attach_headers(first, software.extradata)
+            return decoder
+        if (codec := open_codec(software.name, self._gpu)) is None:
+            return None
+        for name, value in settings.items():
+            setattr(codec, name, value)
+        return GpuDecoder(codec, kind)
+
+    def give(self, decoder: GpuDecoder) -> None:
+        """Take back one whose video has ended."""
+        decoder.codec.flush_buffers()
+        decoder.codec.flags &= ~Flags.output_corrupt
+        with self._lock:
+            self._idle.append(decoder)
+
+
+def open_codec(name: str, gpu: int) -> av.VideoCodecContext | None:
     from yolotrt.runtimes.gpu.driver import primary_context  # only a GPU runtime has its bindings
 
     # FFmpeg refuses a primary context that is in use, unless it is given as the current one.
@@ -28,12 +103,17 @@ def gpu_decoder(stream: av.VideoStream, gpu: int) -> av.VideoCodecContext | None
     settings = av.codec.hwaccel.HWAccel("cuda", str(gpu), options=options, is_hw_owned=True)
     try:
         with primary_context(gpu):
-            decoder = av.CodecContext.create(software.name, "r", settings)
+            codec = av.CodecContext.create(name, "r", settings)
     except av.FFmpegError:
         return None
-    assert isinstance(decoder, av.VideoCodecContext)
-    decoder.extradata, decoder.thread_count = software.extradata, 1
-    # The container may state colours that the stream itself does not.
-    decoder.colorspace, decoder.color_range = software.colorspace, software.color_range
-    decoder.color_trc, decoder.color_primaries = software.color_trc, software.color_primaries
-    return decoder
+    assert isinstance(codec, av.VideoCodecContext)
+    return codec
+
+
+def _attach_headers(packet: av.Packet[Any], headers: bytes | None) -> None:
+    """The decoder's last video may have replaced its headers on the way."""
+    if headers and not packet.has_sidedata("new_extradata"):
+        kind = packet_sidedata_type_from_literal("new_extradata")
+        side_data = PacketSideData(kind, len(headers))  # type: ignore[call-arg]
+        side_data.update(headers)
+        packet.set_sidedata(side_data)

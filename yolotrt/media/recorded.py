@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
 from functools import cached_property
 from itertools import islice
 
@@ -14,8 +14,8 @@ from yolotrt import files
 from yolotrt.errors import YoloTrtError
 from yolotrt.media.decoder import Decoder
 from yolotrt.media.demuxer import USUAL_FPS, Demuxer, NoVideo
-from yolotrt.media.ffmpeg_log import warnings_enabled
-from yolotrt.media.integrity import INDEXED, TAIL_BYTES, Ending, Integrity
+from yolotrt.media.ffmpeg_log import warning_log
+from yolotrt.media.integrity import TAIL_BYTES, Ending, Integrity
 from yolotrt.media.source import Frame, Reading, Source, spoken
 from yolotrt.media.timeline import Timeline
 
@@ -72,14 +72,12 @@ def recorded_frames(
     ending: Callable[[], Ending] | None = None,
 ) -> Iterator[Frame]:
     """The frames of a video, which is opened here so that FFmpeg's first warnings are heard."""
-    with ExitStack() as listening:
-        listening.enter_context(warnings_enabled())
+    with warning_log.prepared:
         try:
-            demuxer = open_video()
+            with warning_log.listening:
+                demuxer = open_video()
         except NoVideo as error:
             raise _undecodable(name, str(error)) from None
-        if ending and demuxer.format in INDEXED:
-            listening.close()  # while the log is on, decoders take the GIL at every message
         with closing(demuxer), closing(Decoder(demuxer.stream, reading.gpu, live=False)) as decoder:
             fps = demuxer.fps or USUAL_FPS
             timeline = Timeline(demuxer.format, float(demuxer.stream.time_base or 1), fps)
@@ -91,10 +89,10 @@ def recorded_frames(
                     if integrity.began:
                         timeline.damage()
                     continue
-                for frame in decoded:
-                    if timeline.advance(frame):
-                        picture, time = decoder.picture(frame), timeline.time
-                        yield Frame(name, timeline.index, picture, fps, False, round(time, 6))
+                for picture in decoded:
+                    if timeline.advance(picture.frame):
+                        time = round(timeline.time, 6)
+                        yield Frame(name, timeline.index, picture, fps, False, time)
             if timeline.index < 0:
                 raise _undecodable(name, "no frame decodes")
             fault = integrity.verdict(ending() if ending else Ending(demuxer.size))

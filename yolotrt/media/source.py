@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NoReturn
 
 from yolotrt.errors import YoloTrtError
+from yolotrt.media.nvdec import GpuDecoders
 from yolotrt.vision.pictures import Picture, Pixels, read_picture
 
 OnError = Callable[[YoloTrtError], None]
@@ -33,8 +34,8 @@ class Reading:
 
     stop: threading.Event
     """Once it is set, a source that is waiting ends."""
-    gpu: int | None = None
-    """The GPU that may decode video and keep the frames."""
+    gpu: GpuDecoders | None = None
+    """Those of the GPU that may decode video and keep the frames."""
     reconnect: float = math.inf
     """Seconds for which a live source may be lost."""
     several: bool = False

@@ -12,7 +12,7 @@ from itertools import groupby
 from typing import Any
 
 from yolotrt.errors import YoloTrtError
-from yolotrt.media import Frame, Reading, Source
+from yolotrt.media import Frame, GpuDecoders, Reading, Source
 from yolotrt.pipeline.batching import Batcher, Outcome, Thresholds
 from yolotrt.pipeline.live import SideBySide
 from yolotrt.pipeline.ordered import Feed, InOrder
@@ -45,6 +45,7 @@ class Pipeline:
     def pictures(self, pictures: Iterable[Any], thresholds: Thresholds) -> Outcomes:
         """An outcome for each path, encoded picture or array, in order."""
         batcher = self._batcher(wide=operator.length_hint(pictures) >= LONG)
+        batcher = partial(batcher, steady=isinstance(pictures, list | tuple))
         frames = (Frame("", index, picture) for index, picture in enumerate(pictures))
         return InOrder(batcher, thresholds, threading.Event()).outcomes([frames])
 
@@ -63,10 +64,11 @@ class Pipeline:
         """
         live = [source for source in sources if source.is_live()]
         recorded = [source for source in sources if not source.is_live()]
-        reading = Reading(threading.Event(), self.runtime.gpu, reconnect, several=len(live) > 1)
+        gpu = None if self.runtime.gpu is None else GpuDecoders(self.runtime.gpu)
+        reading = Reading(threading.Event(), gpu, reconnect, several=len(live) > 1)
         if recorded:
             long = max_frames >= LONG and _is_long(recorded)
-            readers = 1 if self.runtime.gpu is None else _VIDEOS_AT_ONCE
+            readers = 1 if gpu is None else _VIDEOS_AT_ONCE
             in_order = InOrder(self._batcher(wide=long), thresholds, reading.stop, readers, images)
             yield from in_order.outcomes(_feeds(recorded, reading))
         if live:

@@ -7,17 +7,17 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, cast
 
 from yolotrt.detections import Detections
 from yolotrt.errors import YoloTrtError
 from yolotrt.media import Frame
-from yolotrt.pipeline.threads import Threads
+from yolotrt.pipeline.threads import Threads, Workers
 from yolotrt.runtimes.base import Runtime, RuntimeFailure, Staged
 from yolotrt.vision.pictures import ENCODED_TYPES, read_picture
 from yolotrt.vision.postprocess import Postprocessor
+from yolotrt.vision.video_picture import VideoPicture
 
 STAGED_BYTES = 512 << 20
 """No further picture is decoded or uploaded while those waiting for the network take this much."""
@@ -78,7 +78,8 @@ class Batcher:
     """Runs jobs in threads of its own, and passes each batch of them to `finished`, in turn.
 
     Every frame goes through the engine for `batch`, however few are waiting, so that timing cannot
-    change a result. With `by_load`, frames run one at a time until half a batch is waiting.
+    change a result. With `by_load`, frames run one at a time until a quarter of a batch is waiting.
+    If arrays are `steady`, their owner leaves them unchanged, so several can be staged at once.
     """
 
     def __init__(
@@ -90,30 +91,34 @@ class Batcher:
         queue: Queue | None = None,
         *,
         by_load: bool = False,
+        steady: bool = False,
     ) -> None:
         self._runtime, self._postprocess, self._finished = runtime, postprocess, finished
         self.batch, self._by_load = runtime.prepare(batch), by_load
+        self._steady = steady
         self._depth = runtime.depth(self.batch)
         self.capacity = max((self._depth + 4) * self.batch, 2 * _DECODERS)
         """How many frames under way keep the decoders and the runtime busy."""
         self._queue: Queue = deque() if queue is None else queue
         lock = threading.RLock()  # the garbage collector may call `close` in any thread
         self._work, self._room = threading.Condition(lock), threading.Condition(lock)
-        self._staged_count = self._staged_bytes = self._full_size_runs = 0
+        self._staged_count = self._staged_bytes = self._runs = 0
         self._first_at = self._last_at = 0.0
         self._closed = False
         self._under_way: deque[_Batch] = deque()
         self._delivering = threading.Lock()
-        self._decoders = ThreadPoolExecutor(_DECODERS, "yolotrt-decode", runtime.adopt_thread)
-        runners = runtime.depth(1) if by_load else self._depth
-        Threads("run", [self._serve] * runners, self.close, may_stall=False)
+        self._decoders = Workers("decode", _DECODERS, runtime.adopt_thread, self._admit, self.close)
+        Threads("run", [self._serve] * self._depth, self.close, may_stall=False)
 
     def submit(self, job: Job) -> None:
-        """An array is copied before this returns, so the caller may reuse it."""
+        """Unless it is `steady`, an array is copied before this returns."""
+        picture = job.frame.picture
         if job.frame.live:  # it may yet be dropped, so it is staged only when its turn comes
             self._enqueue(job)
-        elif isinstance(job.frame.picture, ENCODED_TYPES):
-            self._decoders.submit(self._admit, job)
+        elif isinstance(picture, VideoPicture) and picture.is_on_gpu:
+            self._admit(job)
+        elif self._steady or isinstance(picture, (*ENCODED_TYPES, VideoPicture)):
+            self._decoders.submit(job)
         else:
             self._admit(job)
 
@@ -123,7 +128,7 @@ class Batcher:
             self._closed = True
             self._work.notify_all()
             self._room.notify_all()
-        self._decoders.shutdown(wait=False, cancel_futures=True)
+        self._decoders.close()
 
     def _has_room(self) -> bool:
         full = self._staged_count >= self.capacity or self._staged_bytes >= STAGED_BYTES
@@ -162,20 +167,18 @@ class Batcher:
                 self._staged_bytes += job.staged.nbytes
             # Waking a thread costs a turn at the GIL, so it is done only if it may have work.
             waiting = len(self._queue)
-            if waiting >= self.batch or (
-                not self._full_size_runs and (self._by_load or waiting == 1)
-            ):
+            if waiting >= self.batch or (waiting == 1 and not self._runs):
                 self._work.notify()
 
     def _next_size(self) -> int:
         """The engine to run now, or 0. A partial batch would only wait behind a running one."""
         waiting, now = len(self._queue), time.monotonic()
         if waiting >= self.batch:
-            return self.batch if self._full_size_runs < self._depth else 0
-        if not waiting or self._full_size_runs:
+            return self.batch if self._runs < self._depth else 0
+        if not waiting or self._runs:
             return 0
         if self._by_load:
-            return self.batch if 2 * waiting >= self.batch else 1
+            return self.batch if 4 * waiting >= self.batch else 1
         due = now >= min(self._last_at + _QUIET, self._first_at + _LONGEST_WAIT)
         return self.batch if due else 0
 
@@ -186,10 +189,10 @@ class Batcher:
                     batch = _Batch(size)
                     while self._queue and len(batch.jobs) < size:
                         batch.jobs.append(self._queue.popleft())
-                    self._full_size_runs += size == self.batch
+                    self._runs += 1
                     self._under_way.append(batch)
                     return batch
-                filling = self._queue and not self._full_size_runs
+                filling = self._queue and not self._runs
                 self._work.wait(_QUIET if filling else None)
         return None
 
@@ -220,7 +223,7 @@ class Batcher:
         for job in batch.jobs:
             job.staged = None
         with self._work:  # the next batch starts while this one is postprocessed
-            self._full_size_runs -= batch.size == self.batch
+            self._runs -= 1
             self._staged_count -= len(admitted)
             self._staged_bytes -= sum(admitted)
             self._room.notify_all()

@@ -64,6 +64,8 @@ class _Tally:
 
     recent: int = 0
     received: int = 0
+    sent: int = 0
+    """With those that its source passed over."""
 
 
 class SideBySide:
@@ -118,7 +120,8 @@ class SideBySide:
                     continue
                 if item.source not in self._tallies:
                     self._tallies[item.source] = _Tally()
-                self._tallies[item.source].received += 1
+                tally = self._tallies[item.source]
+                tally.received, tally.sent = tally.received + 1, max(tally.sent, item.index) + 1
                 self._batcher.submit(Job(item, self._thresholds))
         except Exception as error:
             self._fail(error)
@@ -161,9 +164,10 @@ class SideBySide:
         now = time.monotonic()
         for camera, tally in list(self._tallies.items()):
             dropped = self._frames.dropped[camera] + self._results.dropped[camera]
+            dropped += tally.sent - tally.received
             rate, tally.recent = tally.recent / max(now - self._reported_at, 1e-3), 0
             log.info(
                 "%s: %.1f frames/s; dropped %d of %d frames to stay current",
-                *(camera, rate, dropped, tally.received),
+                *(camera, rate, dropped, tally.sent),
             )
         self._reported_at, self._report_at = now, now + _REPORT_EVERY

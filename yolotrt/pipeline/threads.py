@@ -6,7 +6,11 @@ import atexit
 import threading
 import time
 from collections.abc import Callable, Iterable
+from queue import SimpleQueue
+from typing import Generic, TypeVar
 from weakref import WeakSet
+
+T = TypeVar("T")
 
 _RELEASE_SECONDS = 1.0
 
@@ -46,6 +50,47 @@ class Threads:
         for thread in self._threads:
             if thread.is_alive() and thread is not threading.current_thread():
                 thread.join(max(deadline - time.monotonic(), 0) if self._may_stall else None)
+
+
+class Workers(Generic[T]):
+    """Calls `work` on each item in up to `most` threads, which start only as they are needed.
+
+    It has no futures, which would hold the GIL for a tenth of the time that a picture may take.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        most: int,
+        set_up: Callable[[], None],
+        work: Callable[[T], None],
+        stop: Callable[[], None],
+    ) -> None:
+        self._name, self._set_up, self._work, self._stop = name, set_up, work, stop
+        self._items: SimpleQueue[T | None] = SimpleQueue()
+        self._unstarted = iter(range(most))
+        self._idle: list[None] = []
+        """An entry for each item that a thread has finished, less those submitted since."""
+
+    def submit(self, item: T) -> None:
+        self._items.put(item)
+        try:
+            self._idle.pop()
+        except IndexError:
+            if next(self._unstarted, None) is not None:
+                Threads(self._name, [self._serve], self._stop, may_stall=False)
+
+    def close(self) -> None:
+        """The threads end after the items that are waiting."""
+        self._items.put(None)
+
+    def _serve(self) -> None:
+        self._set_up()
+        while (item := self._items.get()) is not None:
+            self._work(item)
+            del item
+            self._idle.append(None)
+        self.close()  # for the next thread
 
 
 @atexit.register

@@ -47,6 +47,10 @@ class VideoPicture:
         return self.frame.width * self.frame.height * 3 // 2
 
     @property
+    def is_on_gpu(self) -> bool:
+        return self.frame.format.name == "cuda"
+
+    @property
     def maps_colours(self) -> bool:
         """Whether it is HDR or of a wide gamut, which `bgr` maps to BT.709 as OpenCV does."""
         return self.frame.color_trc in _HDR or self.frame.color_primaries in _WIDE_GAMUTS
@@ -57,7 +61,7 @@ class VideoPicture:
         trc, primaries = frame.color_trc, frame.color_primaries
         mapping = ":out_transfer=bt709" * (trc in _HDR)
         mapping += ":out_primaries=bt709" * (primaries in _WIDE_GAMUTS)
-        if frame.format.name == "cuda":
+        if self.is_on_gpu:
             # FFmpeg rounds NV12 otherwise than planar YUV, and a download loses the colour tags.
             frame = _converted(frame, "yuv420p")
             frame.colorspace, frame.color_range = original.colorspace, original.color_range

@@ -126,10 +126,5 @@ def capture(context: Context, stream: Any, work: Callable[[], None]) -> Any:
 
 @cache
 def primary_context(device: int) -> Context:
-    """One that is never closed, for decoded frames, which may outlive their detector.
-
-    From here on, threads wait for this GPU asleep. Otherwise each decoder would spin on a core.
-    """
-    context = Context(device)
-    driver.cuDevicePrimaryCtxSetFlags(device, driver.CUctx_flags.CU_CTX_SCHED_BLOCKING_SYNC)
-    return context
+    """One that is never closed, for decoded frames, which may outlive their detector."""
+    return Context(device)
