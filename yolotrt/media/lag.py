@@ -20,11 +20,11 @@ _LONGEST_GOP = 300
 def current_packets(
     packets: Iterable[av.Packet[Any]], timed: bool, clock: Callable[[], float] = time.monotonic
 ) -> Iterator[tuple[av.Packet[Any], int]]:
-    """The packets to decode, each with the number that were passed over just before it.
+    """The packets to decode, each with the number that were passed over since the last.
 
     They begin at a keyframe. If they are `timed` and lag, they go on at a later keyframe.
     """
-    skipping, skipped, waited = True, 0, 0.0
+    began, skipping, skipped, waited = False, True, 0, 0.0
     least = math.inf
     """The smallest difference between the clock and the timestamps, which stands for no lag."""
     on_time_at = asked_at = clock()
@@ -44,6 +44,6 @@ def current_packets(
             skipped += not packet.is_keyframe or on_time_at < now
             skipping = not (on_time_at == now and (packet.is_keyframe or skipped > _LONGEST_GOP))
         if not skipping:
-            yield packet, skipped
-            skipped = 0
+            yield packet, skipped if began else 0
+            began, skipped = True, 0
         asked_at = clock()

@@ -134,7 +134,7 @@ class LiveFeed:
                     elapsed = stated if 0 < stated < elapsed + _JUMP else elapsed
                 last_pts, self._received, self._seen_at = pts, received, time.monotonic()
                 self._time += elapsed
-                index = self._count + missed if self._count else 0
+                index = self._count + missed
                 self._count = index + 1
                 rate = fps or (index / self._time if self._time >= 1 else USUAL_FPS)
                 yield Frame(self._name, index, picture, rate, True, round(self._time, 6), received)
