@@ -39,7 +39,11 @@ def winograd_runtime(model: Model) -> CpuRuntime | None:
     """None if this CPU or this model cannot use the method."""
     if not block_size() or model.weights.stat().st_size > _LARGEST_WEIGHTS:
         return None
-    network, ops = model.network, _WinogradOps(block_size())
+    return CpuRuntime(model.spec, {"model.onnx": _graph(model)}, 0, None)
+
+
+def _graph(model: Model) -> bytes:
+    network, parameters, ops = model.network, model.parameters, _WinogradOps(block_size())
     heads, tensors = [head.index for head in network.heads], {INPUT: "input"}
     ops.graph.input.append(declare("input", np.float32, [1, *network.input]))
     for layer in network.needed_for(heads):
@@ -47,11 +51,11 @@ def winograd_runtime(model: Model) -> CpuRuntime | None:
         inputs = [tensors[source] for source in layer.sources]
         if len({network.shape(source)[1:] for source in layer.sources}) > 1:
             inputs = [ops.plain(x) for x in inputs]  # the layer may broadcast one over another
-        tensors[layer.index] = layer.compute(ops, inputs, model.parameters)
+        tensors[layer.index] = layer.compute(ops, inputs, parameters)
     for head in heads:
         output = ops.node("Identity", tensors[head])
         ops.graph.output.append(declare(output, np.float32, [1, *network.shape(head)]))
-    return CpuRuntime(model.spec, {"model.onnx": ops.model.SerializeToString()}, 0, None)
+    return bytes(ops.model.SerializeToString())
 
 
 class _WinogradOps(BlockedOps):
