@@ -9,7 +9,7 @@ extern "C" __global__ void __launch_bounds__(256)
     } shared;
     auto& tile = shared.tile;
     if (blockIdx.z >= settings->pictures) return;
-    const Picture picture = settings->picture[blockIdx.z];
+    const Picture* picture = &settings->picture[blockIdx.z];
 
     for (int i = threadIdx.y * 32 + threadIdx.x; i < TILE_X * TILE_Y; i += 256) {
         const int x = blockIdx.x * 32 * STRIDE - PADDING + i % TILE_X;

@@ -120,13 +120,13 @@ __device__ void fused(const Settings* settings, const uint4* weights,
     extern __shared__ uint4 outer[];
     uint4* inner = outer + Block::paired * A::length;
     if (blockIdx.z >= settings->pictures) return;
-    const Picture picture = settings->picture[blockIdx.z];
+    const Picture* picture = &settings->picture[blockIdx.z];
     const int top = blockIdx.y * B::rows, left = blockIdx.x * B::columns;
     const int inner_top = top * B::stride - 1, inner_left = left * B::stride - 1;
 
     blank += (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
-    const bool margin = in_margin<Block>(picture.taps + WIDTH, HEIGHT, top, B::rows) |
-                        in_margin<Block>(picture.taps, WIDTH, left, B::columns);
+    const bool margin = in_margin<Block>(picture->taps + WIDTH, HEIGHT, top, B::rows) |
+                        in_margin<Block>(picture->taps, WIDTH, left, B::columns);
     if (margin & *blank) return;
 
     constexpr int HALO = Block::paired * (A::size / 2);
