@@ -94,6 +94,13 @@ def test_importing_the_package_loads_no_runtime():
     assert [name for name in ("libcuda", "libnvinfer", "libnvrtc") if name in libraries] == []
 
 
+def test_a_picture_is_detected_without_loading_pyav(tiny_weights):
+    script = "import sys, yolotrt.cli.main as m; print(m.main(sys.argv[1:]), 'av' in sys.modules)"
+    model = ["--model", "yolov3-tiny", "--runtime", "cpu"]
+    command = [sys.executable, "-c", script, "detect", "samples/dog.jpg", *model]
+    assert subprocess.check_output(command, cwd=ROOT, text=True).endswith("0 False\n")
+
+
 def test_onnx_runtimes_telemetry_is_off_before_it_loads():
     script = "import os, yolotrt; print(os.environ['ORT_DISABLE_TELEMETRY'])"
     clean = {name: value for name, value in os.environ.items() if not name.startswith("ORT_")}

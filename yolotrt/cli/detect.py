@@ -16,12 +16,10 @@ from typing import Any
 from yolotrt.cli import options
 from yolotrt.cli.outputs.base import Isolated, Output
 from yolotrt.cli.outputs.darknet import Coco, DarknetJson, ExtOutput
-from yolotrt.cli.outputs.destination import Destination
 from yolotrt.cli.outputs.formats import Format, JsonLines, Text
 from yolotrt.cli.outputs.labels import Labels
 from yolotrt.cli.outputs.naming import Names
 from yolotrt.cli.outputs.printing import printing
-from yolotrt.cli.outputs.saving import saving
 from yolotrt.cli.outputs.window import Windows
 from yolotrt.darknet.formats.data_file import DataFile, is_data_file
 from yolotrt.detector import Results
@@ -182,6 +180,9 @@ def _outputs(
         labels = Labels(args.save_labels or "", args.save_frames, names, claims)
         outputs.append(labels.saving(report))
     if args.save is not None:
+        from yolotrt.cli.outputs.destination import Destination  # these two load PyAV
+        from yolotrt.cli.outputs.saving import saving
+
         outputs.append(saving(Destination(args.save, names, claims), report))
     if sys.__stdout__ is None and args.output is None and len(outputs) == 1 and not args.show:
         raise YoloTrtError("standard output is closed; name a file for the results with -o")

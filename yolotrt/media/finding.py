@@ -1,4 +1,7 @@
-"""Expands folders, globs and list files into single sources."""
+"""Expands folders, globs and list files into single sources.
+
+The sources that need PyAV are imported where they are met, as it takes a tenth of a second to load.
+"""
 
 from __future__ import annotations
 
@@ -16,12 +19,7 @@ from typing import Any
 from yolotrt.darknet.formats.data_file import DataFile, is_data_file
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import read_text, split_lines
-from yolotrt.media.demuxer import NoVideo
 from yolotrt.media.listing import MEDIA_SUFFIXES, file_source, first_bytes, listed, sniff
-from yolotrt.media.live import Camera
-from yolotrt.media.piped import Pipe
-from yolotrt.media.recorded import open_file
-from yolotrt.media.remote import Url
 from yolotrt.media.source import STDIN, OnError, PictureSource, Source, reraise
 from yolotrt.media.urls import is_url, without_secrets
 from yolotrt.text import counted, printable
@@ -43,7 +41,7 @@ def find_sources(sources: Any, on_error: OnError = reraise) -> list[Source]:
             found.extend(_expand(source, on_error))
         except YoloTrtError as error:
             on_error(error)
-    urls = [one for one in found if isinstance(one, Url)]
+    urls: list[Any] = [one for one in found if one.kind == "url"]
     names: Counter[str] = Counter()
     for url in urls:
         names[url.name] += 1
@@ -89,14 +87,16 @@ def _expand(source: Any, on_error: OnError) -> Iterator[Source]:
     if isinstance(source, Source):
         yield source
     elif isinstance(source, int):
-        yield Camera(f"camera {source}", source)
+        yield _camera(f"camera {source}", source)
     elif isinstance(source, (bytes, bytearray, memoryview)):
         yield PictureSource("<bytes>", source)
     elif not isinstance(source, (str, os.PathLike)):
         yield PictureSource("<array>", source)
     elif (text := os.fspath(source)) == STDIN:
-        yield Pipe(STDIN, STDIN)
+        yield _pipe(STDIN)
     elif is_url(text):
+        from yolotrt.media.remote import Url
+
         yield Url(without_secrets(text), text)
     elif os.path.exists(text):
         yield from _existing(text, on_error)
@@ -116,9 +116,9 @@ def _existing(path: str, on_error: OnError) -> Iterator[Source]:
             raise YoloTrtError(f"{path}: holds no pictures or videos; check the path")
         yield from map(file_source, paths)
     elif stat.S_ISCHR(mode) and os.path.realpath(path).startswith("/dev/video"):
-        yield Camera(path, path)
+        yield _camera(path, path)
     elif not stat.S_ISREG(mode):
-        yield Pipe(path, path)
+        yield _pipe(path)
     elif is_data_file(path):
         yield from _list_file(str(DataFile(path).file("valid", "train")), on_error)
     elif lower.endswith(_LIST_SUFFIXES) or (
@@ -127,6 +127,18 @@ def _existing(path: str, on_error: OnError) -> Iterator[Source]:
         yield from _list_file(path, on_error)
     else:
         yield file_source(path)
+
+
+def _camera(name: str, device: int | str) -> Source:
+    from yolotrt.media.live import Camera
+
+    return Camera(name, device)
+
+
+def _pipe(path: str) -> Source:
+    from yolotrt.media.piped import Pipe
+
+    return Pipe(path, path)
 
 
 def _list_file(path: str, on_error: OnError) -> Iterator[Source]:
@@ -182,9 +194,11 @@ def _media_among(paths: Iterable[str], place: str) -> list[str]:
 
 
 def _holds_media(path: str) -> bool:
-    with suppress(YoloTrtError, NoVideo):
+    with suppress(YoloTrtError):
         holds = sniff(first_bytes(path)) if os.path.isfile(path) else "list"
         if holds == "video":
-            open_file(path, path).close()
+            from yolotrt.media.recorded import is_video
+
+            return is_video(path)
         return holds != "list"
     return False

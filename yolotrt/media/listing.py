@@ -10,7 +10,6 @@ from typing import BinaryIO, Literal
 
 from yolotrt.errors import YoloTrtError
 from yolotrt.files import reading
-from yolotrt.media.recorded import VideoFile
 from yolotrt.media.source import PictureSource, Source
 from yolotrt.media.urls import without_secrets
 from yolotrt.vision.decoding import is_picture
@@ -79,7 +78,11 @@ def file_source(path: str) -> Source:
     elif not lower.endswith(MEDIA_SUFFIXES):
         with suppress(YoloTrtError):
             video = sniff(first_bytes(path)) == "video"
-    return VideoFile(path, path) if video else PictureSource(path, path)
+    if not video:
+        return PictureSource(path, path)
+    from yolotrt.media.recorded import VideoFile
+
+    return VideoFile(path, path)
 
 
 def first_bytes(path: str) -> bytes:

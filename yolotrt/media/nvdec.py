@@ -5,13 +5,12 @@ from __future__ import annotations
 import threading
 import weakref
 from collections import deque
-from typing import Any
-
-import av
-from av.codec.context import Flags
-from av.packet import PacketSideData, packet_sidedata_type_from_literal
+from typing import TYPE_CHECKING, Any
 
 from yolotrt.vision.video_picture import VideoPicture
+
+if TYPE_CHECKING:
+    import av
 
 _CODECS = ("h264", "hevc", "vp9")
 """Their standards fix every bit of a decoded frame, which those of MPEG-2 and MPEG-4 do not."""
@@ -89,6 +88,8 @@ class GpuDecoders:
 
     def give(self, decoder: GpuDecoder) -> None:
         """Take back one whose video has ended."""
+        from av.codec.context import Flags
+
         decoder.codec.flush_buffers()
         decoder.codec.flags &= ~Flags.output_corrupt
         with self._lock:
@@ -96,6 +97,8 @@ class GpuDecoders:
 
 
 def open_codec(name: str, gpu: int) -> av.VideoCodecContext | None:
+    import av
+
     from yolotrt.runtimes.gpu.driver import primary_context  # only a GPU runtime has its bindings
 
     # FFmpeg refuses a primary context that is in use, unless it is given as the current one.
@@ -112,6 +115,8 @@ def open_codec(name: str, gpu: int) -> av.VideoCodecContext | None:
 
 def _attach_headers(packet: av.Packet[Any], headers: bytes | None) -> None:
     """The decoder's last video may have replaced its headers on the way."""
+    from av.packet import PacketSideData, packet_sidedata_type_from_literal
+
     if headers and not packet.has_sidedata("new_extradata"):
         kind = packet_sidedata_type_from_literal("new_extradata")
         side_data = PacketSideData(kind, len(headers))  # type: ignore[call-arg]

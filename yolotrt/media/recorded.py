@@ -56,6 +56,12 @@ def open_file(path: str, name: str) -> Demuxer:
     return Demuxer(f"file:{path}", name)
 
 
+def is_video(path: str) -> bool:
+    with suppress(NoVideo), closing(open_file(path, path)):
+        return True
+    return False
+
+
 def estimate_frames(demuxer: Demuxer) -> int | None:
     """As the container states, or else by the packets. None if those are many."""
     if demuxer.stated_frames:

@@ -11,12 +11,12 @@ from dataclasses import replace
 from itertools import count
 
 from yolotrt.cli.detector.common import Project, drawn, open_windows
-from yolotrt.cli.outputs.base import Background, Output, Write
+from yolotrt.cli.outputs.base import THREADS, Background, Output, Write
 from yolotrt.cli.outputs.darknet import DarknetJson
 from yolotrt.cli.outputs.destination import Destination
 from yolotrt.cli.outputs.naming import Names
 from yolotrt.cli.outputs.printing import printing
-from yolotrt.cli.outputs.saving import THREADS, saving
+from yolotrt.cli.outputs.saving import saving
 from yolotrt.darknet.formats.results import demo_lines
 from yolotrt.darknet.model import Model
 from yolotrt.detections import Detections

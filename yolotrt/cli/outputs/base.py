@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,6 +13,8 @@ from yolotrt.detections import Detections
 from yolotrt.errors import YoloTrtError
 from yolotrt.media import Frame
 from yolotrt.media.source import OnError
+
+THREADS = min(16, os.cpu_count() or 1)
 
 Write = Callable[[Frame, Detections], None]
 Output = AbstractContextManager[Write]

@@ -7,9 +7,8 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from yolotrt.cli.outputs.base import Background, Write
+from yolotrt.cli.outputs.base import THREADS, Background, Write
 from yolotrt.cli.outputs.naming import Names
-from yolotrt.cli.outputs.saving import THREADS
 from yolotrt.darknet.formats.datasets import label_path
 from yolotrt.darknet.formats.labels import label_text
 from yolotrt.detections import Detections

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import logging
-import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
-from yolotrt.cli.outputs.base import Background, Exhausted, Isolated, Write
+from yolotrt.cli.outputs.base import THREADS, Background, Exhausted, Isolated, Write
 from yolotrt.cli.outputs.destination import Destination
 from yolotrt.detections import Detections
 from yolotrt.errors import YoloTrtError
@@ -19,8 +18,6 @@ from yolotrt.media.video_writer import writing_video
 from yolotrt.vision.drawing import draw
 
 log = logging.getLogger("yolotrt")
-
-THREADS = min(16, os.cpu_count() or 1)
 
 _BACKLOG_PIXELS = 32 << 20
 """Of the frames that wait for one video's encoder: 16 frames of 1080p."""

@@ -95,7 +95,7 @@ def _yuv_layout(picture: VideoPicture) -> Layout | None:
     """None unless the kernel gives the very bytes that `picture.bgr` does."""
     frame, (transpose, flip_rows, flip_columns) = picture.frame, picture.orientation
     width, height, layout, planes = frame.width, frame.height, frame.format.name, frame.planes
-    if on_gpu := layout == "cuda":  # of the decoder's formats, only NV12 has two 8-bit planes
+    if on_gpu := picture.is_on_gpu:  # of the decoder's formats, only NV12 has two 8-bit planes
         layout = "yuv420p" if len(planes) == 2 and planes[0].line_size < 2 * width else ""
     if layout not in ("yuv420p", "yuvj420p") or width % 2 or height % 2 or frame.interlaced_frame:
         return None
