@@ -11,6 +11,7 @@ import pytest
 from tests.apps.footage import film, numbers, read
 from tests.apps.media import frames_of, put
 from yolotrt.media import GpuDecoders, Reading, find_sources, nvdec
+from yolotrt.media.decoder import Decoder
 
 
 class Pretended:
@@ -69,8 +70,14 @@ def test_a_video_that_begins_between_keyframes_reaches_the_gpu(monkeypatch):
     assert sum(opened[0].sizes) == 90
 
 
-def test_a_wiped_first_keyframe_is_told(monkeypatch):
+@pytest.mark.parametrize("threads", [1, 16])
+def test_a_wiped_first_keyframe_is_told(threads, monkeypatch):
+    def with_threads(stream, *arguments, **options):
+        stream.codec_context.thread_count = threads
+        return Decoder(stream, *arguments, **options)
+
     pretend(monkeypatch)
+    monkeypatch.setattr("yolotrt.media.recorded.Decoder", with_threads)
     with av.open(io.BytesIO(data := film("matroska"))) as container:
         first = bytes(next(container.demux()))
     path = put("v.mkv", data.replace(first, bytes(len(first))))

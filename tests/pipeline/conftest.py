@@ -18,7 +18,7 @@ THRESHOLDS = Thresholds(0.5, 0.45)
 class Echo:
     """Gives each picture, which is a number, back as the width of empty detections."""
 
-    gpu, spec = 0, SimpleNamespace(channels=3)
+    gpu, gpu_memory, spec = 0, 0, SimpleNamespace(channels=3)
 
     def __init__(self):
         self.runs, self.prepared = [], []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import struct
+from collections.abc import Iterable
 from contextlib import suppress
 
 import av
@@ -17,10 +18,21 @@ _ONE_THREAD_PIXELS = 2560 * 1440
 
 
 class Decoder:
-    """Starts in software, and changes to the GPU at the first keyframe if the stream suits it."""
+    """Starts in software, and changes to the GPU at the first keyframe if the stream suits it.
 
-    def __init__(self, stream: av.VideoStream, gpu: GpuDecoders | None, *, live: bool) -> None:
-        self._gpu, self._live = gpu, live
+    The errors of earlier packets may be lost in that change. So unless the stream `may_begin_late`,
+    between keyframes, the first packet must be one.
+    """
+
+    def __init__(
+        self,
+        stream: av.VideoStream,
+        gpu: GpuDecoders | None,
+        *,
+        live: bool,
+        may_begin_late: bool = True,
+    ) -> None:
+        self._gpu, self._live, self._may_begin_late = gpu, live, may_begin_late
         self._codec = self._software = software = stream.codec_context
         if live and software.width * software.height <= _ONE_THREAD_PIXELS:
             software.thread_count = 1  # each further thread would delay the frames by one
@@ -34,6 +46,10 @@ class Decoder:
         """FFmpeg's H.265 decoder drops damaged frames without a word, unless it is told not to."""
         self._orientation: Orientation | None = None
 
+    @property
+    def is_on_gpu(self) -> bool:
+        return self._on_gpu is not None and self._on_trial is None
+
     def decode(self, packet: av.Packet[av.VideoStream] | None) -> list[VideoPicture]:
         """The frames that the packet completes. None gives all that are left."""
         frames = []
@@ -43,6 +59,7 @@ class Decoder:
                     frames = self._software.decode(None)
                 self._software.flush_buffers()
             self._try_gpu(packet)
+        self._may_change &= self._may_begin_late
         frames += self._decode(packet) if self._on_trial is None else self._decode_on_trial(packet)
         if not frames:
             return []
@@ -52,11 +69,16 @@ class Decoder:
             # Not before the first frame, since a recording may begin between keyframes.
             self._codec.flags |= Flags.output_corrupt
             self._hides_damage = False
-        pictures = [VideoPicture(frame, self._orientation) for frame in frames]
         if self._on_gpu:
-            for picture in pictures:
-                self._on_gpu.lend(picture)
-        return pictures
+            return self._on_gpu.lend(frames, self._orientation)
+        return [VideoPicture(frame, self._orientation) for frame in frames]
+
+    def decode_with(
+        self, other: GpuDecoder, packets: Iterable[av.Packet[av.VideoStream] | None]
+    ) -> list[list[VideoPicture]]:
+        """What `decode` would give for each. Any thread may call it, once this `is_on_gpu`."""
+        assert self._orientation
+        return [other.lend(other.codec.decode(packet), self._orientation) for packet in packets]
 
     def forget(self) -> None:
         """Drop the frames under way, since the next packet does not follow the last."""
@@ -83,7 +105,7 @@ class Decoder:
             return
         self._orientation = _orientation(frames[0], self._software.name)
         if not frames[0].interlaced_frame:
-            self._on_gpu = self._gpu.take(self._software, keyframe, live=self._live)
+            self._on_gpu = self._gpu.take(self._software, keyframe)
         if self._on_gpu:
             self._codec, self._on_trial = self._on_gpu.codec, []
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import av
 import av.logging
@@ -29,6 +29,16 @@ _ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__
 """Before 19, PyAV refuses a video whose title is not UTF-8."""
 _PICTURE_CODECS = ("mjpeg", "png", "bmp")
 
+Message = tuple[int, str, str]
+"""FFmpeg's level, component and text. It can quote the URL, so it is never shown."""
+
+
+class Heard(NamedTuple):
+    """A packet, or None at the end, with what FFmpeg said as it was read."""
+
+    packet: av.Packet[Any] | None
+    messages: list[Message]
+
 
 class NoVideo(Exception):
     """FFmpeg found no video that it can decode. The text is the reason, and quotes no URL."""
@@ -39,10 +49,9 @@ class Demuxer:
 
     def __init__(self, target: Any, name: str, **settings: Any) -> None:
         reason = None
-        self._on_disk = isinstance(target, str) and target.startswith("file:")
-        self.messages: list[tuple[int, str, str]]
-        """FFmpeg's level, component and text. They can quote the URL, so they are never shown."""
-        with av.logging.Capture() as self.messages:
+        self.on_disk = isinstance(target, str) and target.startswith("file:")
+        self._messages: list[Message]
+        with av.logging.Capture() as self._messages:
             try:
                 self.container = av.open(target, "r", **_ANY_METADATA, **settings)
             except av.FFmpegError as error:
@@ -87,24 +96,24 @@ class Demuxer:
         """In bytes, or 0 if the source does not state it."""
         return max(self.container.size or 0, 0)
 
-    def packets_with_warnings(self) -> Iterator[av.Packet[Any]]:
+    def packets_with_warnings(self) -> Iterator[Heard]:
         """`packets`, with FFmpeg's log on while they are read. A file is read many at a time."""
-        most, messages = _READ_AHEAD_PACKETS if self._on_disk else 1, self.messages
+        most = _READ_AHEAD_PACKETS if self.on_disk else 1
         while True:
             read, size = [], 0
             with warning_log.listening:
                 for packet in islice(self.packets, most):
-                    read.append((packet, messages[:]))
-                    messages.clear()
+                    read.append(Heard(packet, self.take_messages()))
                     if (size := size + packet.size) > _READ_AHEAD_BYTES:
                         break
             if not read:
+                yield Heard(None, self.take_messages())
                 return
-            later, messages[:] = messages[:], []
-            for packet, its_own in read:
-                messages += its_own
-                yield packet
-            messages += later
+            yield from read
+
+    def take_messages(self) -> list[Message]:
+        taken, self._messages[:] = self._messages[:], []
+        return taken
 
     def _packets(self) -> Iterator[av.Packet[Any]]:
         packets, failures = self.container.demux(), 0
@@ -123,7 +132,7 @@ class Demuxer:
             except IndexError:  # PyAV raises it at the end, if a stream appeared on the way
                 return
             finally:
-                self.messages += logged
+                self._messages += logged
             if packet is None:
                 return
             if packet.size:

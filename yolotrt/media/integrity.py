@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import av
 import av.logging
 
-from yolotrt.media.demuxer import STATE_THEIR_DURATION, UNKNOWN_COUNT, Demuxer
+from yolotrt.media.demuxer import STATE_THEIR_DURATION, UNKNOWN_COUNT, Demuxer, Heard, Message
 from yolotrt.media.timeline import Timeline
 
 TAIL_BYTES = 512
@@ -48,14 +48,17 @@ class Integrity:
         """The packets since one that FFmpeg marked as corrupt, until that is explained."""
         self._avi = _AviTimestamps(demuxer.stream, timeline) if self._format == "avi" else None
 
-    def packets(self) -> Iterator[av.Packet[av.VideoStream] | None]:
+    def packets(self, heard: Iterable[Heard]) -> Iterator[av.Packet[av.VideoStream] | None]:
         """They end with None, which empties a decoder."""
         demuxer, timeline = self._demuxer, self._timeline
-        stream, messages, timed = demuxer.stream, demuxer.messages, self._timed
-        self._read_log(anywhere=True)  # FFmpeg reads ahead as it opens a video
-        for packet in demuxer.packets_with_warnings():
+        stream, timed = demuxer.stream, self._timed
+        # FFmpeg reads ahead as it opens a video.
+        self._read_log(demuxer.take_messages(), anywhere=True)
+        for packet, messages in heard:
             if messages:
-                self._read_log()
+                self._read_log(messages)
+            if packet is None:
+                break
             if timed and packet.pts is not None:
                 end = (packet.pts + (packet.duration or 0)) * float(packet.time_base)
                 self._end = max(self._end, end)
@@ -71,7 +74,6 @@ class Integrity:
                 timeline.damage()
             timeline.expect(packet)
             yield packet
-        self._read_log()
         yield None
 
     def verdict(self, ending: Ending) -> str | None:
@@ -98,9 +100,9 @@ class Integrity:
             return True
         return _ends_badly(self._format, ending, self._last)
 
-    def _read_log(self, *, anywhere: bool = False) -> None:
+    def _read_log(self, messages: list[Message], *, anywhere: bool = False) -> None:
         demuxer = self._demuxer
-        for level, component, text in demuxer.messages:
+        for level, component, text in messages:
             if text.startswith(_CERTAIN):
                 self._timeline.damage()
             elif component != demuxer.container.format.name or self._format in ("mov", "avi"):
@@ -110,7 +112,6 @@ class Integrity:
             if level <= av.logging.ERROR or text.startswith((_SUSPECT_WARNING, *_CERTAIN)):
                 self._timeline.suspect(anywhere=anywhere)
                 self._complained_at = self._count
-        demuxer.messages.clear()
 
     def _check_continuity(self, packet: av.Packet[av.VideoStream]) -> None:
         """A transport stream also breaks where two are joined, but a keyframe follows at once."""

@@ -171,6 +171,6 @@ def _video(demuxer: Demuxer, reading: Reading) -> Iterator[av.Packet[av.VideoStr
     for packet in demuxer.packets:
         if reading.stop.is_set():
             return
-        demuxer.messages.clear()
+        demuxer.take_messages()
         if packet.stream is demuxer.stream:
             yield packet

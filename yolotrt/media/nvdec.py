@@ -7,7 +7,7 @@ import weakref
 from collections import deque
 from typing import TYPE_CHECKING, Any
 
-from yolotrt.vision.video_picture import VideoPicture
+from yolotrt.vision.video_picture import Orientation, VideoPicture
 
 if TYPE_CHECKING:
     import av
@@ -23,9 +23,10 @@ _SETTINGS = (
     "color_primaries",
 )
 """What the container, or a look at the first frames, tells of a stream."""
-_THREADS = 3
-"""For a recorded video. The GPU then decodes the next frames while one is being fetched."""
-_MOST_IDLE = 16
+MOST_SPARE = 12
+"""Decoders that work ahead. That keeps the seven video engines of the largest GPUs busy."""
+_MOST_IDLE = 24
+_DECODER_BYTES = 64 << 20
 
 
 class GpuDecoder:
@@ -39,30 +40,47 @@ class GpuDecoder:
         self._lent: dict[weakref.ref[VideoPicture], av.VideoFrame] = {}
         self._returned: list[weakref.ref[VideoPicture]] = []
 
-    def lend(self, picture: VideoPicture) -> None:
-        """Let other threads use the picture, but leave its frame for this one to free.
+    def lend(self, frames: list[av.VideoFrame], orientation: Orientation) -> list[VideoPicture]:
+        """Pictures that other threads may use, whose frames are left for this one to free.
 
         Freeing a frame takes a lock with the GIL held. If FFmpeg's log is on, decoding takes the
         GIL with that lock held, so doing both at once would deadlock.
         """
         while self._returned:
             del self._lent[self._returned.pop()]
-        self._lent[weakref.ref(picture, self._returned.append)] = picture.frame
+        pictures = [VideoPicture(frame, orientation) for frame in frames]
+        for picture in pictures:
+            self._lent[weakref.ref(picture, self._returned.append)] = picture.frame
+        return pictures
 
 
 class GpuDecoders:
     """Those of one job on one GPU.
 
     A decoder goes on to the next video of its kind, since opening or closing one holds up the GPU.
+    Those that work ahead of a video's own may take about `spare_bytes` of its memory together.
     """
 
-    def __init__(self, gpu: int) -> None:
-        self._gpu, self._lock = gpu, threading.Lock()
+    def __init__(self, gpu: int, spare_bytes: int = 0) -> None:
+        self._gpu, self.spare_bytes, self._lock = gpu, spare_bytes, threading.Lock()
+        self._spare_count = self._largest = 0
         self._idle: deque[GpuDecoder] = deque(maxlen=_MOST_IDLE)
 
-    def take(
-        self, software: av.VideoCodecContext, first: av.Packet[Any], *, live: bool
-    ) -> GpuDecoder | None:
+    def reserve(self, nbytes: int) -> bool:
+        """Whether one more may work ahead, on so many bytes of frames. If so, call `release`."""
+        with self._lock:
+            # A decoder keeps the memory of the most frames that it has ever held.
+            largest = max(self._largest, nbytes + _DECODER_BYTES)
+            if self._spare_count >= min(self.spare_bytes // largest, MOST_SPARE):
+                return False
+            self._spare_count, self._largest = self._spare_count + 1, largest
+        return True
+
+    def release(self) -> None:
+        with self._lock:
+            self._spare_count -= 1
+
+    def take(self, software: av.VideoCodecContext, first: av.Packet[Any]) -> GpuDecoder | None:
         """One to use in place of `software` from the packet `first` on, or None if none suits."""
         if (
             software.name not in _CODECS
@@ -72,7 +90,6 @@ class GpuDecoders:
         ):
             return None
         settings = {name: getattr(software, name) for name in _SETTINGS}
-        settings |= {"thread_type": "FRAME", "thread_count": 1 if live else _THREADS}
         kind = (software.name, software.width, software.height, settings)
         with self._lock:
             if decoder := next((idle for idle in self._idle if idle.kind == kind), None):
@@ -82,6 +99,7 @@ class GpuDecoders:
             return decoder
         if (codec := open_codec(software.name, self._gpu)) is None:
             return None
+        codec.thread_count = 1
         for name, value in settings.items():
             setattr(codec, name, value)
         return GpuDecoder(codec, kind)
@@ -93,7 +111,7 @@ class GpuDecoders:
         decoder.codec.flush_buffers()
         decoder.codec.flags &= ~Flags.output_corrupt
         with self._lock:
-            self._idle.append(decoder)
+            self._idle.appendleft(decoder)
 
 
 def open_codec(name: str, gpu: int) -> av.VideoCodecContext | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import cached_property
 from itertools import islice
 
@@ -16,6 +16,7 @@ from yolotrt.media.decoder import Decoder
 from yolotrt.media.demuxer import USUAL_FPS, Demuxer, NoVideo
 from yolotrt.media.ffmpeg_log import warning_log
 from yolotrt.media.integrity import TAIL_BYTES, Ending, Integrity
+from yolotrt.media.parallel import ParallelDecoder
 from yolotrt.media.source import Frame, Reading, Source, spoken
 from yolotrt.media.timeline import Timeline
 
@@ -84,11 +85,20 @@ def recorded_frames(
                 demuxer = open_video()
         except NoVideo as error:
             raise _undecodable(name, str(error)) from None
-        with closing(demuxer), closing(Decoder(demuxer.stream, reading.gpu, live=False)) as decoder:
+        with closing(demuxer), ExitStack() as stack:
             fps = demuxer.fps or USUAL_FPS
             timeline = Timeline(demuxer.format, float(demuxer.stream.time_base or 1), fps)
             integrity = Integrity(demuxer, timeline)
-            for packet in integrity.packets():
+            heard = demuxer.packets_with_warnings()
+            own = Decoder(
+                demuxer.stream, reading.gpu, live=False, may_begin_late=not integrity.began
+            )
+            decoder: Decoder | ParallelDecoder = stack.enter_context(closing(own))
+            # An AVI's packets get their timestamps from `integrity`, so none can be decoded early.
+            if reading.gpu and demuxer.on_disk and demuxer.format != "avi":
+                decoder = ParallelDecoder(own, demuxer.stream, reading.gpu)
+                heard = stack.enter_context(closing(decoder)).ahead(heard)
+            for packet in integrity.packets(heard):
                 try:
                     decoded = decoder.decode(packet)
                 except av.FFmpegError:

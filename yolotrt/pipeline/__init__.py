@@ -30,6 +30,8 @@ MANY_CAMERAS = 16
 _VIDEOS_AT_ONCE = 8
 """For a GPU runtime, which one video's decoder cannot keep busy."""
 _VIDEOS_COUNTED = 16
+_SPARE_SHARE = 16
+"""A long job's videos are decoded ahead into one part in so many of the GPU's memory."""
 
 Outcomes = Generator[Outcome, None, None]
 
@@ -64,10 +66,11 @@ class Pipeline:
         """
         live = [source for source in sources if source.is_live()]
         recorded = [source for source in sources if not source.is_live()]
-        gpu = None if self.runtime.gpu is None else GpuDecoders(self.runtime.gpu)
+        long = max_frames >= LONG and _is_long(recorded)
+        spare_bytes = self.runtime.gpu_memory // _SPARE_SHARE if long else 0
+        gpu = None if self.runtime.gpu is None else GpuDecoders(self.runtime.gpu, spare_bytes)
         reading = Reading(threading.Event(), gpu, reconnect, several=len(live) > 1)
         if recorded:
-            long = max_frames >= LONG and _is_long(recorded)
             readers = 1 if gpu is None else _VIDEOS_AT_ONCE
             in_order = InOrder(self._batcher(wide=long), thresholds, reading.stop, readers, images)
             yield from in_order.outcomes(_feeds(recorded, reading))

@@ -57,6 +57,8 @@ class Runtime(ABC):
     spec: Spec
     gpu: int | None = None
     """The number of the GPU that it runs on."""
+    gpu_memory = 0
+    """All the bytes of that GPU."""
 
     @staticmethod
     @abstractmethod

@@ -42,6 +42,7 @@ class GpuRuntime(Runtime):
 
     def __init__(self, spec: Spec, parts: Parts, device: int, more: Compiler | None) -> None:
         self.spec, self.gpu, self._more = spec, device, more
+        self.gpu_memory = find_gpus()[device].memory
         self._peak = json.loads(parts[DETAILS])["peak"]
         self._given = {int(name[:-5]): parts for name in parts if name.endswith(".plan")}
         self._widest_given = max(self._given)
@@ -60,7 +61,7 @@ class GpuRuntime(Runtime):
     def widest_batch(self) -> int:
         if not self._more:
             return self._widest_given
-        room: int = min(find_gpus()[self.gpu].memory // _BYTES_A_VALUE, 1 << 29) // self._peak
+        room: int = min(self.gpu_memory // _BYTES_A_VALUE, 1 << 29) // self._peak
         return min(1 << max(room.bit_length() - 1, 0), _WIDEST)
 
     def prepare(self, batch: int) -> int:
