@@ -94,6 +94,19 @@ def test_a_pipe_is_checked_like_a_file(name):
     assert error.startswith("standard input: is ")
 
 
+@pytest.mark.parametrize("first", [41, 48, 50])
+@pytest.mark.parametrize("hole", ["of 16 packets", "up to a keyframe"])
+def test_a_hole_that_a_transport_streams_counter_cannot_show_is_told(hole, first):
+    """The counter has four bits, and it also breaks before a keyframe where two are joined."""
+    with av.open(io.BytesIO(data := film("mpegts"))) as container:
+        places = [packet.pos for packet in container.demux()]
+    start = places[first]
+    end = start + 16 * 188 if hole == "of 16 packets" else places[60]
+    frames, error = read(put("v.ts", data[:start] + bytes(end - start) + data[end:]))
+    assert error.startswith("v.ts: is damaged")
+    assert 75 < len(frames) < COUNT
+
+
 def test_an_mp4_whose_index_comes_last_can_be_piped():
     with piped(film("mp4")) as source:
         frames, error = read(source)

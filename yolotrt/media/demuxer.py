@@ -22,8 +22,9 @@ STATE_THEIR_DURATION = ("flv", "mxf", "asf")
 UNKNOWN_COUNT = 1 << 30
 """The length that an AVI states if it was written to a pipe."""
 
-_RESYNC_ATTEMPTS = 20_000
-"""Each passes over as much as 64 KiB of damage."""
+_OPTIONS = {"resync_size": "512"}
+"""FFmpeg passes over this many bytes of damage in a transport stream before it says so."""
+_RESYNC_ATTEMPTS = 500_000
 _READ_AHEAD_BYTES, _READ_AHEAD_PACKETS = 1 << 20, 64
 _ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
 """Before 19, PyAV refuses a video whose title is not UTF-8."""
@@ -49,6 +50,7 @@ class Demuxer:
 
     def __init__(self, target: Any, name: str, **settings: Any) -> None:
         reason = None
+        settings["options"] = _OPTIONS | settings.get("options", {})
         self.on_disk = isinstance(target, str) and target.startswith("file:")
         self._messages: list[Message]
         with av.logging.Capture() as self._messages:
