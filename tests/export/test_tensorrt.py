@@ -64,8 +64,8 @@ def execute(trt, engine, picture):
         checked(driver.cuMemcpyHtoD(addresses["picture"], batch, batch.nbytes))
         assert context.execute_async_v3(0)
         checked(driver.cuCtxSynchronize())
-        for name, array in outputs.items():
-            checked(driver.cuMemcpyDtoH(array, addresses[name], array.nbytes))
+        for name, array in outputs.items():  # an array of one number would be taken for an address
+            checked(driver.cuMemcpyDtoH(array.ctypes.data, addresses[name], array.nbytes))
     return outputs
 
 

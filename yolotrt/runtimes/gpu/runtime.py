@@ -126,7 +126,8 @@ class GpuRuntime(Runtime):
             arrays = []
             for binding in (program.input, *program.outputs):
                 array = np.empty(binding.shape[1:], binding.dtype)
-                check(driver.cuMemcpyDtoH(array, slot.memory[binding.name].address, array.nbytes))
+                source = slot.memory[binding.name].address
+                check(driver.cuMemcpyDtoH(array.ctypes.data, source, array.nbytes))
                 arrays.append(np.asarray(array, np.float32))
             return arrays
 
