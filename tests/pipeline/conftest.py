@@ -25,7 +25,7 @@ class Echo:
         self.open = threading.Event()
         self.open.set()
 
-    def widest_batch(self):
+    def widest_batch(self, most):
         return 32
 
     def prepare(self, batch):

@@ -18,6 +18,7 @@ from yolotrt.pipeline.live import SideBySide
 from yolotrt.pipeline.ordered import Feed, InOrder
 from yolotrt.pipeline.requests import Requests
 from yolotrt.runtimes import Runtime
+from yolotrt.runtimes.base import WIDEST
 from yolotrt.vision.postprocess import Postprocessor
 
 __all__ = ["LONG", "Outcome", "Pipeline", "Requests", "Thresholds", "expected_frames"]
@@ -27,6 +28,8 @@ LONG = 256
 MANY_CAMERAS = 16
 """Fewer cameras could not fill half of a wide batch."""
 
+_WIDEST_SERVED = 16
+"""Clients wait for their answers, so they seldom fill a wider batch, which takes as long anyway."""
 _VIDEOS_AT_ONCE = 8
 """For a GPU runtime, which one video's decoder cannot keep busy."""
 _VIDEOS_COUNTED = 16
@@ -84,10 +87,12 @@ class Pipeline:
 
     def requests(self) -> Requests:
         """Close it after use."""
-        return Requests(self._batcher(wide=True, by_load=True))
+        return Requests(self._batcher(wide=True, by_load=True, most=_WIDEST_SERVED))
 
-    def _batcher(self, *, wide: bool, by_load: bool = False) -> partial[Batcher]:
-        batch = self.batch or (self.runtime.widest_batch() if wide else 1)
+    def _batcher(
+        self, *, wide: bool, by_load: bool = False, most: int = WIDEST
+    ) -> partial[Batcher]:
+        batch = self.batch or (self.runtime.widest_batch(most) if wide else 1)
         return partial(Batcher, self.runtime, self.postprocess, batch, by_load=by_load)
 
 

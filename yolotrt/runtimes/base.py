@@ -13,6 +13,8 @@ from yolotrt.darknet.spec import Spec
 from yolotrt.errors import YoloTrtError
 from yolotrt.vision.postprocess import Candidates
 
+WIDEST = 32
+
 Parts = Mapping[str, bytes]
 """A compiled model, as named files."""
 Compiler = Callable[[int], Parts]
@@ -92,8 +94,11 @@ class Runtime(ABC):
     def adopt_thread(self) -> None:  # noqa: B027
         """Take note that the calling thread works for this runtime alone."""
 
-    def widest_batch(self) -> int:
-        """The batch size for long jobs. It depends on the model and the hardware alone."""
+    def widest_batch(self, most: int = WIDEST) -> int:
+        """The batch size for long jobs. It depends on the model and the hardware alone.
+
+        A built file has its own, which may be more than `most`.
+        """
         return 1
 
     def prepare(self, batch: int) -> int:

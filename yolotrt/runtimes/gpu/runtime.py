@@ -14,7 +14,7 @@ from cuda.bindings import driver
 from yolotrt.darknet.ops import Array
 from yolotrt.darknet.spec import Spec
 from yolotrt.errors import YoloTrtError
-from yolotrt.runtimes.base import Compiler, NetworkInput, Parts, Runtime, Trace
+from yolotrt.runtimes.base import WIDEST, Compiler, NetworkInput, Parts, Runtime, Trace
 from yolotrt.runtimes.gpu.driver import Context, check, new_stream
 from yolotrt.runtimes.gpu.engine import Engine
 from yolotrt.runtimes.gpu.execution import Program, Slot, Slots
@@ -25,7 +25,6 @@ from yolotrt.runtimes.gpu.upload import DEFAULT_STREAM, GpuPicture, Uploader, fi
 from yolotrt.vision.postprocess import Candidates
 
 _SINGLE_SLOTS, _WIDE_SLOTS = 4, 2
-_WIDEST = 32
 _BYTES_A_VALUE = 64
 """Of GPU memory for each value of the largest layer in a batch, so a slot takes up to a fifth."""
 
@@ -58,11 +57,11 @@ class GpuRuntime(Runtime):
             self.close()
             raise
 
-    def widest_batch(self) -> int:
+    def widest_batch(self, most: int = WIDEST) -> int:
         if not self._more:
             return self._widest_given
         room: int = min(self.gpu_memory // _BYTES_A_VALUE, 1 << 29) // self._peak
-        return min(1 << max(room.bit_length() - 1, 0), _WIDEST)
+        return min(1 << max(room.bit_length() - 1, 0), most)
 
     def prepare(self, batch: int) -> int:
         with self._loading:
