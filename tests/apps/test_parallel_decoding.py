@@ -1,7 +1,6 @@
 """One video on several of a GPU's decoders gives the frames that software gives, or its error."""
 
 import io
-import random
 import threading
 
 import av
@@ -10,13 +9,13 @@ import pytest
 
 from tests.apps.footage import NVDEC_H265, film, numbers, read, zeroed
 from tests.apps.media import put
-from tests.apps.test_gpu_decoders import assert_whole, pretend
+from tests.apps.test_gpu_decoders import Pretended, assert_whole, pretend
 from yolotrt.media import GpuDecoders, Reading, find_sources
 from yolotrt.media.decoder import Decoder
 from yolotrt.media.gops import ClosedGops
 
 LONG = {"stamps": range(300), "size": NVDEC_H265}
-PLENTY = 4 << 30
+PLENTY = (7, 4 << 30)
 CLOSED = {"libx264": "", "libx265": "x265-params=log-level=none:scenecut=0:open-gop=0"}
 OPEN = {"libx264": "x264-params=scenecut=0:open-gop=1:b-adapt=0", "libx265": ""}
 
@@ -50,7 +49,7 @@ def starts(data):
 def test_stretches_decode_side_by_side(container, codec, helped):
     data = film(container, codec, coding=CLOSED[codec], **LONG)
     assert starts(data) == [*range(0, 300, 10)]
-    assert_whole(put("video", data), GpuDecoders(0, PLENTY))
+    assert_whole(put("video", data), GpuDecoders(0, *PLENTY))
     assert sorted(helped) == [20, *[40] * 6]
 
 
@@ -58,32 +57,45 @@ def test_stretches_decode_side_by_side(container, codec, helped):
 def test_open_gops_are_left_to_one_decoder(codec, helped):
     data = film("mp4", codec, coding=OPEN[codec], **LONG)
     assert starts(data) == [0]
-    assert_whole(put("v.mp4", data), GpuDecoders(0, PLENTY))
+    assert_whole(put("v.mp4", data), GpuDecoders(0, *PLENTY))
     assert helped == []
 
 
 def test_so_is_all_from_a_change_of_parameter_sets_on(helped):
     first, second = film("mpegts", **LONG), film("mpegts", coding="coder=cavlc", **LONG)
     assert starts(first + second) == [*range(0, 300, 10)]
-    assert_whole(put("v.ts", first + second), GpuDecoders(0, PLENTY))
+    assert_whole(put("v.ts", first + second), GpuDecoders(0, *PLENTY))
     assert helped == [40] * 6
 
 
 def test_a_rotated_video_of_variable_rate_keeps_its_turn_and_its_times(helped):
     stamps = tuple(np.random.default_rng(0).integers(1, 4, 200).cumsum().tolist())
     path = put("v.mp4", film("mp4", stamps=stamps, rotation=(90, True)))
-    assert_whole(path, gpu := GpuDecoders(0, PLENTY))
+    assert_whole(path, gpu := GpuDecoders(0, *PLENTY))
     assert [f.time for f in read(path, gpu=gpu)[0]] == [f.time for f in read(path)[0]]
     assert helped
 
 
+class Unmarked:
+    """A frame as a GPU gives it, which never marks one as corrupt."""
+
+    is_corrupt = False
+
+    def __init__(self, frame):
+        self._frame = frame
+
+    def __getattr__(self, name):
+        return getattr(self._frame, name)
+
+
 @pytest.mark.parametrize("container", ["mp4", "matroska", "mpegts"])
-def test_damage_gives_the_same_frames_and_error_with_spare_decoders_as_without(container, helped):
-    chance = random.Random(0)
-    for start in (chance.uniform(0.2, 0.9) for _ in range(6)):
-        path = put("video", zeroed(film(container, **LONG), start, start + 0.03))
+def test_damage_gives_the_same_with_spare_decoders_as_without(container, helped, monkeypatch):
+    decode = Pretended.decode
+    monkeypatch.setattr(Pretended, "decode", lambda *given: [*map(Unmarked, decode(*given))])
+    for start in np.linspace(0.22, 0.27, 8):  # about the end of the second stretch
+        path = put("video", zeroed(film(container, **LONG), start, start + 0.02))
         (frames, error), (alone, its_error) = (
-            read(path, gpu=GpuDecoders(0, spare)) for spare in (PLENTY, 0)
+            read(path, gpu=GpuDecoders(0, 7, memory)) for memory in (4 << 30, 0)
         )
         assert "is damaged" in error
         assert (numbers(frames), error) == (numbers(alone), its_error)
@@ -92,7 +104,7 @@ def test_damage_gives_the_same_frames_and_error_with_spare_decoders_as_without(c
 
 def test_nothing_is_lost_if_the_spare_decoders_fail(monkeypatch):
     opened = pretend(monkeypatch)
-    path, gpu = put("v.mp4", film("mp4", **LONG)), GpuDecoders(0, PLENTY)
+    path, gpu = put("v.mp4", film("mp4", **LONG)), GpuDecoders(0, *PLENTY)
     (source,) = find_sources(path)
     first = next(frames := source.frames(Reading(threading.Event(), gpu)))
     spare = pretend(monkeypatch, fails_at=5)
@@ -102,7 +114,7 @@ def test_nothing_is_lost_if_the_spare_decoders_fail(monkeypatch):
 
 
 def test_spare_decoders_keep_to_their_memory_and_give_it_back(monkeypatch):
-    opened, gpu = pretend(monkeypatch), GpuDecoders(0, 150 << 20)
+    opened, gpu = pretend(monkeypatch), GpuDecoders(0, 7, 150 << 20)
     (source,) = find_sources(put("v.mp4", film("mp4", **LONG)))
     for count in (100, 300):
         frames = source.frames(Reading(threading.Event(), gpu))

@@ -70,3 +70,13 @@ def test_a_failure_of_the_runtime_is_raised_and_not_blamed_on_a_picture(pipeline
     echo.run = fail
     with pytest.raises(YoloTrtError, match="fell off"):
         next(pipeline.pictures([1, 2], THRESHOLDS))
+
+
+@pytest.mark.parametrize(("videos", "length", "spares"), [(1, LONG, 7), (8, LONG, 0), (1, 9, 0)])
+def test_a_long_job_of_few_videos_has_spare_decoders(pipeline, videos, length, spares):
+    class Asking(Counting):
+        def frames(self, reading):
+            yield YoloTrtError(str(reading.gpu.spares))
+
+    sources = [Asking("a", (), length=length)] * videos
+    assert names(pipeline.sources(sources, THRESHOLDS)) == [str(spares)] * videos

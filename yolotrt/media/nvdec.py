@@ -23,9 +23,7 @@ _SETTINGS = (
     "color_primaries",
 )
 """What the container, or a look at the first frames, tells of a stream."""
-MOST_SPARE = 12
-"""Decoders that work ahead. That keeps the seven video engines of the largest GPUs busy."""
-_MOST_IDLE = 24
+_MOST_IDLE = 16
 _DECODER_BYTES = 64 << 20
 
 
@@ -58,11 +56,12 @@ class GpuDecoders:
     """Those of one job on one GPU.
 
     A decoder goes on to the next video of its kind, since opening or closing one holds up the GPU.
-    Those that work ahead of a video's own may take about `spare_bytes` of its memory together.
+    Up to `spares` more may work ahead of the videos' own, in about `spare_bytes` of GPU memory.
     """
 
-    def __init__(self, gpu: int, spare_bytes: int = 0) -> None:
-        self._gpu, self.spare_bytes, self._lock = gpu, spare_bytes, threading.Lock()
+    def __init__(self, gpu: int, spares: int = 0, spare_bytes: int = 0) -> None:
+        self._gpu, self.spares, self.spare_bytes = gpu, spares, spare_bytes
+        self._lock = threading.Lock()
         self._spare_count = self._largest = 0
         self._idle: deque[GpuDecoder] = deque(maxlen=_MOST_IDLE)
 
@@ -71,7 +70,7 @@ class GpuDecoders:
         with self._lock:
             # A decoder keeps the memory of the most frames that it has ever held.
             largest = max(self._largest, nbytes + _DECODER_BYTES)
-            if self._spare_count >= min(self.spare_bytes // largest, MOST_SPARE):
+            if self._spare_count >= min(self.spare_bytes // largest, self.spares):
                 return False
             self._spare_count, self._largest = self._spare_count + 1, largest
         return True

@@ -13,7 +13,7 @@ import av
 from yolotrt.media.decoder import Decoder
 from yolotrt.media.demuxer import Heard
 from yolotrt.media.gops import ClosedGops
-from yolotrt.media.nvdec import MOST_SPARE, GpuDecoder, GpuDecoders
+from yolotrt.media.nvdec import GpuDecoder, GpuDecoders
 from yolotrt.vision.video_picture import VideoPicture
 
 _SHORTEST = 32
@@ -29,7 +29,7 @@ class _Stretch:
     is_whole: bool = False
     decoder: GpuDecoder | None = None
     pictures: Future[deque[list[VideoPicture]]] | None = None
-    """For each packet, those that it completes."""
+    """For each packet, those that it completes, and then the rest."""
 
 
 class ParallelDecoder:
@@ -44,7 +44,7 @@ class ParallelDecoder:
         codec = stream.codec_context
         self._gops = ClosedGops(codec.name, codec.extradata)
         self._frame_bytes = max(codec.width * codec.height * 3 // 2, 1)
-        self._threads = ThreadPoolExecutor(MOST_SPARE, "yolotrt-nvdec")
+        self._threads = ThreadPoolExecutor(gpu.spares, "yolotrt-nvdec")
         self._current = _Stretch()
         self._coming: deque[_Stretch] = deque()
         self._length = 0
@@ -72,7 +72,7 @@ class ParallelDecoder:
     def decode(self, packet: av.Packet[av.VideoStream] | None) -> list[VideoPicture]:
         if self._coming and packet is self._coming[0].packets[0]:
             self._begin(self._coming.popleft())
-        pictures = self._ready.popleft() if self._ready else self._own.decode(packet)
+        pictures = self._next(packet)
         held, self._held = self._held, []
         return held + pictures
 
@@ -104,10 +104,13 @@ class ParallelDecoder:
         self._release(ended)
         self._hand_out()
         try:
-            self._held += self._own.decode(None)
+            self._held += self._next(None)
         finally:
             self._own.forget()
-        self._ready = stretch.pictures.result() if stretch.pictures else deque()
+            self._ready = stretch.pictures.result() if stretch.pictures else deque()
+
+    def _next(self, packet: av.Packet[av.VideoStream] | None) -> list[VideoPicture]:
+        return self._ready.popleft() if self._ready else self._own.decode(packet)
 
     def _release(self, stretch: _Stretch) -> None:
         if stretch.decoder:
@@ -121,9 +124,8 @@ class ParallelDecoder:
         if stretch.decoder is None:
             return deque()
         try:
-            *frames, rest = self._own.decode_with(stretch.decoder, (*stretch.packets, None))
+            given = self._own.decode_with(stretch.decoder, (*stretch.packets, None))
         except av.FFmpegError:
             return deque()
-        frames[-1] += rest
-        sound = sum(not picture.frame.is_corrupt for pictures in frames for picture in pictures)
-        return deque(frames if sound == len(frames) else ())
+        sound = sum(not picture.frame.is_corrupt for pictures in given for picture in pictures)
+        return deque(given if sound == len(stretch.packets) else ())

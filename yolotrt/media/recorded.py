@@ -95,7 +95,7 @@ def recorded_frames(
             )
             decoder: Decoder | ParallelDecoder = stack.enter_context(closing(own))
             # An AVI's packets get their timestamps from `integrity`, so none can be decoded early.
-            if reading.gpu and demuxer.on_disk and demuxer.format != "avi":
+            if reading.gpu and reading.gpu.spares and demuxer.on_disk and demuxer.format != "avi":
                 decoder = ParallelDecoder(own, demuxer.stream, reading.gpu)
                 heard = stack.enter_context(closing(decoder)).ahead(heard)
             for packet in integrity.packets(heard):

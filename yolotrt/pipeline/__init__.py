@@ -30,8 +30,8 @@ MANY_CAMERAS = 16
 
 _WIDEST_SERVED = 16
 """Clients wait for their answers, so they seldom fill a wider batch, which takes as long anyway."""
-_VIDEOS_AT_ONCE = 8
-"""For a GPU runtime, which one video's decoder cannot keep busy."""
+_DECODERS = 8
+"""Of recorded video on a GPU. One cannot keep the network busy, and more than this slow it down."""
 _VIDEOS_COUNTED = 16
 _SPARE_SHARE = 16
 """A long job's videos are decoded ahead into one part in so many of the GPU's memory."""
@@ -70,11 +70,10 @@ class Pipeline:
         live = [source for source in sources if source.is_live()]
         recorded = [source for source in sources if not source.is_live()]
         long = max_frames >= LONG and _is_long(recorded)
-        spare_bytes = self.runtime.gpu_memory // _SPARE_SHARE if long else 0
-        gpu = None if self.runtime.gpu is None else GpuDecoders(self.runtime.gpu, spare_bytes)
+        gpu = self._gpu_decoders(recorded, long)
         reading = Reading(threading.Event(), gpu, reconnect, several=len(live) > 1)
         if recorded:
-            readers = 1 if gpu is None else _VIDEOS_AT_ONCE
+            readers = 1 if gpu is None else _DECODERS
             in_order = InOrder(self._batcher(wide=long), thresholds, reading.stop, readers, images)
             yield from in_order.outcomes(_feeds(recorded, reading))
         if live:
@@ -88,6 +87,14 @@ class Pipeline:
     def requests(self) -> Requests:
         """Close it after use."""
         return Requests(self._batcher(wide=True, by_load=True, most=_WIDEST_SERVED))
+
+    def _gpu_decoders(self, recorded: Sequence[Source], long: bool) -> GpuDecoders | None:
+        """A long job of few videos has the other decoders work ahead on them."""
+        if self.runtime.gpu is None:
+            return None
+        videos = sum(source.kind != "picture" for source in recorded)
+        spares = max(_DECODERS - videos, 0) if long else 0
+        return GpuDecoders(self.runtime.gpu, spares, self.runtime.gpu_memory // _SPARE_SHARE)
 
     def _batcher(
         self, *, wide: bool, by_load: bool = False, most: int = WIDEST
