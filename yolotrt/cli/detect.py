@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import logging
 import math
 import os
@@ -202,6 +203,9 @@ def _results(args: argparse.Namespace, sources: list[Source], report: OnError) -
     with ExitStack() as stack:
         if args.ray is None:
             detector = stack.enter_context(options.detector_from(args))
+            # A collection that searched all that is loaded would stop the cameras for 0.1 s.
+            gc.freeze()
+            stack.callback(gc.unfreeze)
             results = detector.scan(
                 sources,
                 on_error=report,
