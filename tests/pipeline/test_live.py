@@ -2,14 +2,14 @@ import itertools
 import logging
 import threading
 import time
+from queue import SimpleQueue
 
 import numpy as np
 
 from tests.pipeline.conftest import THRESHOLDS, Counting, wait_until
 from yolotrt import YoloTrtError
 from yolotrt.media import Frame
-from yolotrt.pipeline import MANY_CAMERAS, Pipeline, Thresholds, live
-from yolotrt.pipeline.batching import Job
+from yolotrt.pipeline import MANY_CAMERAS, Job, Pipeline, Thresholds, live
 
 
 def test_cameras_take_turns_and_a_stale_frame_gives_way(monkeypatch):
@@ -83,14 +83,15 @@ def test_a_silent_or_failing_camera_holds_up_no_other(pipeline, caplog):
 
 
 def test_requests_share_batches_only_with_the_same_thresholds(pipeline, echo):
-    requests = pipeline.requests()
+    requests, done = pipeline.requests(), SimpleQueue()
     echo.open.clear()
-    futures = [
-        requests.submit(Frame("", 0, np.int64(n)), Thresholds(0.5 if n % 4 else 0.1, 0.45))
-        for n in range(60)
-    ]
+    for n in range(60):
+        thresholds = Thresholds(0.5 if n % 4 else 0.1, 0.45)
+        requests.submit(Job(Frame("", n, np.int64(n)), thresholds), done.put)
     echo.open.set()
-    assert [future.result(60)[1].width for future in futures] == list(range(60))
+    outcomes = [done.get(timeout=60).outcome() for _ in range(60)]
+    assert [(frame.index, found.width) for frame, found in outcomes] == [(n, n) for n in range(60)]
     assert 1 < max(count for _, count in echo.runs) <= 24
-    assert "bad" in str(requests.submit(Frame("bad", 0, b"x"), THRESHOLDS).result(60))
+    requests.submit(Job(Frame("bad", 0, b"x"), THRESHOLDS), done.put)
+    assert "bad" in str(done.get(timeout=60).outcome())
     requests.close()

@@ -2,7 +2,6 @@
 
 import asyncio
 import sys
-from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from types import SimpleNamespace
 
@@ -10,6 +9,7 @@ import pytest
 
 from tests.apps.media import encoded, scene, wait_until
 from tests.serving.conftest import answer_on, serving
+from yolotrt import YoloTrtError
 from yolotrt.serving.queue import DetectionQueue
 
 GOOD = encoded(scene())
@@ -94,7 +94,7 @@ def test_bodies_together_have_a_limit(server):
 
 def test_large_pictures_wait_their_turn_to_be_decoded():
     submitted = {}
-    pipeline = SimpleNamespace(submit=lambda frame, _: submitted.setdefault(frame, Future()))
+    pipeline = SimpleNamespace(submit=lambda job, done: submitted.update({job.frame: (job, done)}))
 
     async def check():
         queue = DetectionQueue(pipeline, max_pixels=100)
@@ -102,8 +102,10 @@ def test_large_pictures_wait_their_turn_to_be_decoded():
         answers = {name: queue.detect(name, None, pixels) for name, pixels in pictures.items()}
         for name, under_way in zip(pictures, ["ab", "ab", "abc", "abcd"], strict=True):
             assert "".join(submitted) == under_way
-            submitted[name].set_result(name.upper())
-            assert await answers[name] == name.upper()
+            job, done = submitted[name]
+            job.result = YoloTrtError(name)
+            done(job)
+            assert await answers[name] is job.result
         assert len(queue) == 0
 
     asyncio.run(check())

@@ -6,10 +6,12 @@ import argparse
 import logging
 from contextlib import closing
 from ipaddress import ip_address
+from queue import SimpleQueue
 
 from yolotrt.cli import options
 from yolotrt.detector import class_numbers
 from yolotrt.errors import YoloTrtError
+from yolotrt.pipeline import Job
 from yolotrt.serving import Limits
 
 log = logging.getLogger("yolotrt")
@@ -51,7 +53,9 @@ def run(args: argparse.Namespace) -> int:
         options.detector_from(args) as detector,
         closing(detector.pipeline.requests()) as requests,
     ):
-        requests.submit(app.PROBE, detector.thresholds()).result()
+        probed: SimpleQueue[Job] = SimpleQueue()
+        requests.submit(Job(app.PROBE, detector.thresholds()), probed.put)
+        probed.get().outcome()
         classes = args.classes and class_numbers(args.classes, detector.names)
         host, port = listener.getsockname()[:2]
         if not ip_address(host).is_loopback:

@@ -13,7 +13,7 @@ from typing import Any
 
 from yolotrt.errors import YoloTrtError
 from yolotrt.media import Frame, GpuDecoders, Reading, Source
-from yolotrt.pipeline.batching import Batcher, Outcome, Thresholds
+from yolotrt.pipeline.batching import Batcher, Job, Outcome, Thresholds
 from yolotrt.pipeline.live import SideBySide
 from yolotrt.pipeline.ordered import Feed, InOrder
 from yolotrt.pipeline.requests import Requests
@@ -21,7 +21,7 @@ from yolotrt.runtimes import Runtime
 from yolotrt.runtimes.base import WIDEST
 from yolotrt.vision.postprocess import Postprocessor
 
-__all__ = ["LONG", "Outcome", "Pipeline", "Requests", "Thresholds", "expected_frames"]
+__all__ = ["LONG", "Job", "Outcome", "Pipeline", "Requests", "Thresholds", "expected_frames"]
 
 LONG = 256
 """From this many frames on, a wide batch is worth an engine of its own."""

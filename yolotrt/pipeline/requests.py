@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from concurrent.futures import Future
 
-from yolotrt.media import Frame
-from yolotrt.pipeline.batching import Batcher, Job, Outcome, Thresholds
+from yolotrt.pipeline.batching import Batcher, Job
 
 
 class Requests:
@@ -14,15 +12,11 @@ class Requests:
 
     def __init__(self, open_batcher: Callable[[Callable[[list[Job]], None]], Batcher]) -> None:
         self._batcher = open_batcher(_answer)
-        self.capacity = self._batcher.capacity
-        """How many requests under way keep the runtime busy."""
 
-    def submit(self, frame: Frame, thresholds: Thresholds) -> Future[Outcome]:
-        """Returns at once for an encoded picture. The future raises if the runtime fails."""
-        future: Future[Outcome] = Future()
-        future.set_running_or_notify_cancel()
-        self._batcher.submit(Job(frame, thresholds, future))
-        return future
+    def submit(self, job: Job, done: Callable[[Job], object]) -> None:
+        """Returns at once for an encoded picture. Another thread calls `done`."""
+        job.owner = done
+        self._batcher.submit(job)
 
     def close(self) -> None:
         self._batcher.close()
@@ -30,7 +24,5 @@ class Requests:
 
 def _answer(jobs: list[Job]) -> None:
     for job in jobs:
-        try:
-            job.owner.set_result(job.outcome())
-        except Exception as error:
-            job.owner.set_exception(error)
+        done, job.owner = job.owner, None
+        done(job)

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
-from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 from yolotrt.media import Frame
-from yolotrt.pipeline import Outcome, Requests, Thresholds
+from yolotrt.pipeline import Job, Outcome, Requests, Thresholds
 
 
 @dataclass(slots=True)
-class _Job:
-    frame: Frame
-    thresholds: Thresholds
+class _Request:
+    job: Job
     pixels: int
     answer: asyncio.Future[Outcome]
 
@@ -29,8 +28,8 @@ class DetectionQueue:
     def __init__(self, requests: Requests, max_pixels: int) -> None:
         self._requests, self._max_pixels = requests, max_pixels
         self._pixels = self._unanswered = 0
-        self._waiting: deque[_Job] = deque()
-        self._finished: deque[tuple[_Job, Future[Outcome]]] = deque()
+        self._waiting: deque[_Request] = deque()
+        self._finished: deque[_Request] = deque()
         self._loop_woken = False
 
     def __len__(self) -> int:
@@ -39,35 +38,37 @@ class DetectionQueue:
     def detect(self, frame: Frame, thresholds: Thresholds, pixels: int) -> asyncio.Future[Outcome]:
         """Call it in the event loop. The future raises if the runtime fails."""
         answer = asyncio.get_running_loop().create_future()
-        self._waiting.append(_Job(frame, thresholds, min(pixels, self._max_pixels), answer))
+        self._waiting.append(
+            _Request(Job(frame, thresholds), min(pixels, self._max_pixels), answer)
+        )
         self._unanswered += 1
         self._submit()
         return answer
 
     def _submit(self) -> None:
         while self._waiting and self._pixels + self._waiting[0].pixels <= self._max_pixels:
-            job = self._waiting.popleft()
-            self._pixels += job.pixels
-            result = self._requests.submit(job.frame, job.thresholds)
-            result.add_done_callback(partial(self._hand_back, job))
+            request = self._waiting.popleft()
+            self._pixels += request.pixels
+            self._requests.submit(request.job, partial(self._hand_back, request))
 
-    def _hand_back(self, job: _Job, result: Future[Outcome]) -> None:
+    def _hand_back(self, request: _Request, _: Job) -> None:
         """Runs in a pipeline thread. It wakes the loop once a batch, as each call frees the GIL."""
-        self._finished.append((job, result))
+        self._finished.append(request)
         if not self._loop_woken:
             self._loop_woken = True
-            job.answer.get_loop().call_soon_threadsafe(self._answer)
+            with suppress(RuntimeError):  # the loop has closed
+                request.answer.get_loop().call_soon_threadsafe(self._answer)
 
     def _answer(self) -> None:
         self._loop_woken = False
         while self._finished:
-            job, result = self._finished.popleft()
-            self._pixels -= job.pixels
+            request = self._finished.popleft()
+            self._pixels -= request.pixels
             self._unanswered -= 1
-            if job.answer.cancelled():
+            if request.answer.cancelled():
                 continue
-            if error := result.exception():
-                job.answer.set_exception(error)
-            else:
-                job.answer.set_result(result.result())
+            try:
+                request.answer.set_result(request.job.outcome())
+            except Exception as error:
+                request.answer.set_exception(error)
         self._submit()
