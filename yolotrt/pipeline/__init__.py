@@ -50,7 +50,6 @@ class Pipeline:
     def pictures(self, pictures: Iterable[Any], thresholds: Thresholds) -> Outcomes:
         """An outcome for each path, encoded picture or array, in order."""
         batcher = self._batcher(wide=operator.length_hint(pictures) >= LONG)
-        batcher = partial(batcher, steady=isinstance(pictures, list | tuple))
         frames = (Frame("", index, picture) for index, picture in enumerate(pictures))
         return InOrder(batcher, thresholds, threading.Event()).outcomes([frames])
 

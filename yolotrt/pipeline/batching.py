@@ -79,7 +79,6 @@ class Batcher:
 
     Every frame goes through the engine for `batch`, however few are waiting, so that timing cannot
     change a result. With `by_load`, frames run one at a time until a quarter of a batch is waiting.
-    If arrays are `steady`, their owner leaves them unchanged, so several can be staged at once.
     """
 
     def __init__(
@@ -91,11 +90,9 @@ class Batcher:
         queue: Queue | None = None,
         *,
         by_load: bool = False,
-        steady: bool = False,
     ) -> None:
         self._runtime, self._postprocess, self._finished = runtime, postprocess, finished
         self.batch, self._by_load = runtime.prepare(batch), by_load
-        self._steady = steady
         self._depth = runtime.depth(self.batch)
         self.capacity = max((self._depth + 4) * self.batch, 2 * _DECODERS)
         """How many frames under way keep the decoders and the runtime busy."""
@@ -111,13 +108,13 @@ class Batcher:
         Threads("run", [self._serve] * self._depth, self.close, may_stall=False)
 
     def submit(self, job: Job) -> None:
-        """Unless it is `steady`, an array is copied before this returns."""
+        """An array is copied before this returns."""
         picture = job.frame.picture
         if job.frame.live:  # it may yet be dropped, so it is staged only when its turn comes
             self._enqueue(job)
         elif isinstance(picture, VideoPicture) and picture.is_on_gpu:
             self._admit(job)
-        elif self._steady or isinstance(picture, (*ENCODED_TYPES, VideoPicture)):
+        elif isinstance(picture, (*ENCODED_TYPES, VideoPicture)):
             self._decoders.submit(job)
         else:
             self._admit(job)
