@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -83,6 +84,8 @@ def watch(process: subprocess.Popen[bytes], warm_up: float, seconds: float) -> N
             threading.Thread(target=print_memory, args=memory).start()
         if now > start + seconds:
             break
+    else:
+        sys.exit(f"detect ended early, with status {process.wait()}")
     process.send_signal(signal.SIGINT)
     process.stdout.read()
     sent = sum(frames[-1] - frames[0] + 1 for frames in numbers.values())

@@ -32,6 +32,9 @@ class Echo:
         self.prepared.append(batch)
         return batch
 
+    def prepare_for_video(self, batch):
+        pass
+
     def depth(self, batch):
         return 4 if batch == 1 else 2
 

@@ -7,9 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from tests.apps.footage import film
 from tests.support import assert_same, golden_cases
 from yolotrt import Detector, YoloTrtError
+from yolotrt.media import nvdec
 from yolotrt.pipeline import batching
+from yolotrt.runtimes.gpu import execution
 
 
 def detector(residual, **options):
@@ -39,6 +42,19 @@ def test_threads_share_a_detector(residual, stand_in):
             cases, pool.map(detect, [p for p, _ in cases]), strict=True
         ):
             assert_same(expected, found)
+
+
+@pytest.mark.parametrize(("batch", "slots"), [(1, 4), (2, 3)])
+def test_every_graph_is_captured_before_a_video_decoder_opens(
+    batch, slots, residual, stand_in, tmp_path, monkeypatch
+):
+    events, slot = [], execution.Slot
+    monkeypatch.setattr(execution, "Slot", lambda program: events.append("slot") or slot(program))
+    monkeypatch.setattr(nvdec, "open_codec", lambda *_: events.append("decoder"))
+    (path := tmp_path / "v.mp4").write_bytes(film("mp4", stamps=range(12)))
+    with detector(residual, batch=batch) as detect:
+        assert len(list(detect.scan(path))) == 12
+    assert events[-1 - slots :] == ["slot"] * slots + ["decoder"]
 
 
 def test_any_allocation_may_fail_and_nothing_leaks(residual, stand_in):

@@ -69,37 +69,35 @@ class Pipeline:
         live = [source for source in sources if source.is_live()]
         recorded = [source for source in sources if not source.is_live()]
         long = max_frames >= LONG and _is_long(recorded)
-        gpu = self._gpu_decoders(recorded, long)
+        videos = sum(source.kind != "picture" for source in recorded)
+        gpu = self._gpu_decoders(videos, long)
         reading = Reading(threading.Event(), gpu, reconnect, several=len(live) > 1)
         if recorded:
             readers = 1 if gpu is None else _DECODERS
-            in_order = InOrder(self._batcher(wide=long), thresholds, reading.stop, readers, images)
+            batcher = partial(self._batcher(wide=long), video=videos > 0)
+            in_order = InOrder(batcher, thresholds, reading.stop, readers, images)
             yield from in_order.outcomes(_feeds(recorded, reading))
         if live:
             reading = replace(reading, stop=threading.Event())
-            batcher = self._batcher(
-                wide=max_frames >= LONG and len(live) >= MANY_CAMERAS, by_load=True
-            )
+            many = max_frames >= LONG and len(live) >= MANY_CAMERAS
+            batcher = partial(self._batcher(wide=many), by_load=True, video=True)
             feeds = [_frames([source], reading) for source in live]
             yield from SideBySide(batcher, thresholds, reading.stop).outcomes(feeds)
 
     def requests(self) -> Requests:
         """Close it after use."""
-        return Requests(self._batcher(wide=True, by_load=True, most=_WIDEST_SERVED))
+        return Requests(partial(self._batcher(wide=True, most=_WIDEST_SERVED), by_load=True))
 
-    def _gpu_decoders(self, recorded: Sequence[Source], long: bool) -> GpuDecoders | None:
+    def _gpu_decoders(self, videos: int, long: bool) -> GpuDecoders | None:
         """A long job of few videos has the other decoders work ahead on them."""
         if self.runtime.gpu is None:
             return None
-        videos = sum(source.kind != "picture" for source in recorded)
         spares = max(_DECODERS - videos, 0) if long else 0
         return GpuDecoders(self.runtime.gpu, spares, self.runtime.gpu_memory // _SPARE_SHARE)
 
-    def _batcher(
-        self, *, wide: bool, by_load: bool = False, most: int = WIDEST
-    ) -> partial[Batcher]:
+    def _batcher(self, *, wide: bool, most: int = WIDEST) -> partial[Batcher]:
         batch = self.batch or (self.runtime.widest_batch(most) if wide else 1)
-        return partial(Batcher, self.runtime, self.postprocess, batch, by_load=by_load)
+        return partial(Batcher, self.runtime, self.postprocess, batch)
 
 
 def expected_frames(sources: Sequence[Source]) -> int | None:

@@ -90,9 +90,12 @@ class Batcher:
         queue: Queue | None = None,
         *,
         by_load: bool = False,
+        video: bool = False,
     ) -> None:
         self._runtime, self._postprocess, self._finished = runtime, postprocess, finished
         self.batch, self._by_load = runtime.prepare(batch), by_load
+        if video:
+            runtime.prepare_for_video(self.batch)
         self._depth = runtime.depth(self.batch)
         self.capacity = max((self._depth + 4) * self.batch, 2 * _DECODERS)
         """How many frames under way keep the decoders and the runtime busy."""

@@ -105,6 +105,9 @@ class Runtime(ABC):
         """Get ready for batches of this size. Gives the size to use, which is 1 on the CPU."""
         return 1
 
+    def prepare_for_video(self, batch: int) -> None:  # noqa: B027
+        """Do now what cannot be done beside the GPU's decoders, for a result of `prepare`."""
+
     def depth(self, batch: int) -> int:
         """How many runs are worth having under way at once."""
         return 1

@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -132,7 +133,7 @@ class Slots:
     """At most `limit` slots of one program, made as threads need them and memory allows."""
 
     def __init__(self, program: Program, limit: int) -> None:
-        self.program, self._making = program, threading.Lock()
+        self.program, self._making, self._count = program, threading.Lock(), 0
         self._idle = Pool(self._make)
         self._turns: SimpleQueue[None] = SimpleQueue()  # a semaphore, at a tenth of the cost
         for _ in range(limit):
@@ -141,7 +142,15 @@ class Slots:
 
     def _make(self) -> Slot:
         with self._making, self.program.context.all_or_nothing():
-            return Slot(self.program)
+            slot = Slot(self.program)
+            self._count += 1
+        return slot
+
+    def fill(self, count: int) -> None:
+        """Have `count` of them ready, or as many as there is memory for."""
+        with self.program.context, suppress(OutOfGpuMemoryError):
+            while self._count < count:
+                self._idle.give(self._make())
 
     def use(self, work: Callable[[Slot], T]) -> T:
         """Call `work` with a slot of its own, inside the context."""

@@ -92,6 +92,11 @@ class GpuRuntime(Runtime):
     def depth(self, batch: int) -> int:
         return _SINGLE_SLOTS if batch == 1 else _WIDE_SLOTS
 
+    def prepare_for_video(self, batch: int) -> None:
+        # A slot captures a CUDA graph, which fails if another thread waits for the whole context
+        # meanwhile, as a video decoder may when it opens.
+        self._slots[batch].fill(self.depth(batch))
+
     def adopt_thread(self) -> None:
         self._context.adopt_thread()
 
