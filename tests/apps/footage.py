@@ -56,7 +56,7 @@ def film(
         art = cover and output.add_stream("mjpeg", width=16, height=16, pix_fmt="yuvj420p")
         options = {**_OPTIONS.get(codec, {"b": "600k"}), "g": "10", **_parsed(coding)}
         stream = output.add_stream(codec, 25, options, width=size[0], height=size[1])
-        stream.pix_fmt, stream.thread_count = pix_fmt, 1
+        stream.codec_context.pix_fmt, stream.codec_context.thread_count = pix_fmt, 1
         if rotation:
             stream.set_display_rotation(*rotation)
         audio = sound and output.add_stream("mp2", 32000, layout="mono", bit_rate=32000)

@@ -12,6 +12,7 @@ from yolotrt import YoloTrtError
 
 FEW = range(3)
 HLG = "colorspace=bt2020nc color_primaries=bt2020 color_trc=arib-std-b67"
+OTHER_FFMPEG = pytest.mark.xfail(reason="PyAV's FFmpeg maps HDR otherwise than OpenCV's")
 
 
 @pytest.mark.parametrize(
@@ -27,7 +28,9 @@ HLG = "colorspace=bt2020nc color_primaries=bt2020 color_trc=arib-std-b67"
         {"codec": "ffv1", "size": (67, 45)},
         {"codec": "mjpeg", "pix_fmt": "yuvj422p"},
         {"codec": "libx265", "size": (66, 50)},
-        pytest.param({"pix_fmt": "yuv420p10le", "coding": HLG}, marks=pytest.mark.slow),
+        pytest.param(
+            {"pix_fmt": "yuv420p10le", "coding": HLG}, marks=[pytest.mark.slow, OTHER_FFMPEG]
+        ),
     ],
     ids=str,
 )

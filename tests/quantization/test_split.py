@@ -97,7 +97,7 @@ def test_refusals(given, words):
 def test_a_video_gives_frames_a_second_apart_from_its_whole_length(tmp_path, monkeypatch):
     with av.open(str(video := tmp_path / "fade.mp4"), "w") as file:
         stream = file.add_stream("libx264", 2)
-        stream.width = stream.height = 32
+        stream.codec_context.width = stream.codec_context.height = 32
         for number in range(30):
             pixels = np.full((32, 32, 3), 8 * number, np.uint8)
             file.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "bgr24")))

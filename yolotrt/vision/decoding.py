@@ -215,7 +215,7 @@ def _deep_samples(image: ImageFile.ImageFile, data: bytes) -> NDArray[Any] | Non
 
     # FFmpeg lacks some kinds of TIFF, such as BigTIFF, for which Pillow's high bytes must do.
     with suppress(av.FFmpegError), av.open(io.BytesIO(data), "r", demuxer) as container:
-        stored = container.streams.video[0].format
+        stored = container.streams.video[0].codec_context.format
         if stored is not None and stored.name.startswith(("rgb48", "rgba64")):
             return next(container.decode(video=0)).to_ndarray()
     return None

@@ -59,29 +59,30 @@ class VideoPicture:
         """The upright pixels, as OpenCV's `VideoCapture` gives them. Any thread may call it."""
         frame = original = self.frame
         trc, primaries = frame.color_trc, frame.color_primaries
-        mapping = ":out_transfer=bt709" * (trc in _HDR)
-        mapping += ":out_primaries=bt709" * (primaries in _WIDE_GAMUTS)
+        options = ":out_transfer=bt709" * (trc in _HDR)
+        options += ":out_primaries=bt709" * (primaries in _WIDE_GAMUTS)
+        options += ":interl=1" * frame.interlaced_frame
         if self.is_on_gpu:
             # FFmpeg rounds NV12 otherwise than planar YUV, and a download loses the colour tags.
             frame = _converted(frame, "yuv420p")
             frame.colorspace, frame.color_range = original.colorspace, original.color_range
             frame.color_trc, frame.color_primaries = trc, primaries
-        pixels: Any = _converted(frame, "bgr24", mapping).to_ndarray()
+        pixels: Any = _converted(frame, "bgr24", options).to_ndarray()
         return np.ascontiguousarray(self.orientation.apply(pixels))
 
 
-def _converted(frame: av.VideoFrame, layout: str, mapping: str = "") -> av.VideoFrame:
+def _converted(frame: av.VideoFrame, layout: str, options: str = "") -> av.VideoFrame:
     import av
 
     given = (
         f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}"
         f":colorspace={frame.colorspace}:range={frame.color_range}"
     )
-    idle = _idle_converters(given, layout, mapping)
+    idle = _idle_converters(given, layout, options)
     try:
         convert = idle.pop()
     except IndexError:
-        convert = _colour_mapper(given, layout, mapping) if mapping else _reformatter(layout)
+        convert = _scaler(given, layout, options) if options else _reformatter(layout)
     try:
         converted = convert(frame)
     except av.FFmpegError as error:
@@ -105,14 +106,17 @@ def _reformatter(layout: str) -> _Converter:
     return partial(VideoReformatter().reformat, format=layout, interpolation="BICUBIC", threads=1)
 
 
-def _colour_mapper(given: str, layout: str, mapping: str) -> _Converter:
-    """A filter, since a reformatter would map HDR to the brightness of its mastering display."""
+def _scaler(given: str, layout: str, options: str) -> _Converter:
+    """FFmpeg's scale filter, where a reformatter would give other pixels than OpenCV.
+
+    That maps HDR to its mastering display's brightness, and in PyAV 19.2 mixes the fields' colours.
+    """
     from av.filter import Graph
 
     graph = Graph()
     graph.link_nodes(
         graph.add("buffer", f"{given}:time_base=1/25"),
-        graph.add("scale", f"flags=bicubic{mapping}"),
+        graph.add("scale", f"flags=bicubic{options}"),
         graph.add("format", layout),
         graph.add("buffersink"),
     )
