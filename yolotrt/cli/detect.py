@@ -203,7 +203,7 @@ def _results(args: argparse.Namespace, sources: list[Source], report: OnError) -
     with ExitStack() as stack:
         if args.ray is None:
             detector = stack.enter_context(options.detector_from(args))
-            # A collection that searched all that is loaded would stop the cameras for 0.1 s.
+            # A collection that searched all that is loaded would hold up every frame.
             gc.freeze()
             stack.callback(gc.unfreeze)
             results = detector.scan(

@@ -30,8 +30,8 @@ MANY_CAMERAS = 16
 
 _WIDEST_SERVED = 16
 """Clients wait for their answers, so they seldom fill a wider batch, which takes as long anyway."""
-_DECODERS = 8
-"""Of recorded video on a GPU. One cannot keep the network busy, and more than this slow it down."""
+_VIDEO_DECODERS = 8
+"""For a GPU's recorded videos. One cannot keep the network busy, and more slow it down."""
 _VIDEOS_COUNTED = 16
 _SPARE_SHARE = 16
 """A long job's videos are decoded ahead into one part in so many of the GPU's memory."""
@@ -73,7 +73,7 @@ class Pipeline:
         gpu = self._gpu_decoders(videos, long)
         reading = Reading(threading.Event(), gpu, reconnect, several=len(live) > 1)
         if recorded:
-            readers = 1 if gpu is None else _DECODERS
+            readers = 1 if gpu is None else _VIDEO_DECODERS
             batcher = partial(self._batcher(wide=long), video=videos > 0)
             in_order = InOrder(batcher, thresholds, reading.stop, readers, images)
             yield from in_order.outcomes(_feeds(recorded, reading))
@@ -92,7 +92,7 @@ class Pipeline:
         """A long job of few videos has the other decoders work ahead on them."""
         if self.runtime.gpu is None:
             return None
-        spares = max(_DECODERS - videos, 0) if long else 0
+        spares = max(_VIDEO_DECODERS - videos, 0) if long else 0
         return GpuDecoders(self.runtime.gpu, spares, self.runtime.gpu_memory // _SPARE_SHARE)
 
     def _batcher(self, *, wide: bool, most: int = WIDEST) -> partial[Batcher]:

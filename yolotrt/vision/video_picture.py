@@ -109,7 +109,8 @@ def _reformatter(layout: str) -> _Converter:
 def _scaler(given: str, layout: str, options: str) -> _Converter:
     """FFmpeg's scale filter, where a reformatter would give other pixels than OpenCV.
 
-    That maps HDR to its mastering display's brightness, and in PyAV 19.2 mixes the fields' colours.
+    A reformatter maps HDR to its mastering display's brightness. In PyAV 19.2 it also mixes the
+    colours of an interlaced frame's two fields.
     """
     from av.filter import Graph
 
