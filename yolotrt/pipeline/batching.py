@@ -108,7 +108,9 @@ class Batcher:
         self._under_way: deque[_Batch] = deque()
         self._delivering = threading.Lock()
         self._decoders = Workers("decode", _DECODERS, runtime.adopt_thread, self._admit, self.close)
-        Threads("run", [self._serve] * self._depth, self.close, may_stall=False)
+        # One thread more starts the next batch while another postprocesses. Else two batches that
+        # end together leave the GPU idle, start together, and go on doing so.
+        Threads("run", [self._serve] * (self._depth + 1), self.close, may_stall=False)
 
     def submit(self, job: Job) -> None:
         """An array is copied before this returns."""
@@ -222,7 +224,7 @@ class Batcher:
             del staged
         for job in batch.jobs:
             job.staged = None
-        with self._work:  # the next batch starts while this one is postprocessed
+        with self._work:
             self._runs -= 1
             self._staged_count -= len(admitted)
             self._staged_bytes -= sum(admitted)
