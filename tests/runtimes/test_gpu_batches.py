@@ -3,6 +3,7 @@
 import gc
 import itertools
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from tests.support import assert_same, golden_cases
 from yolotrt import Detector, YoloTrtError
 from yolotrt.media import nvdec
 from yolotrt.pipeline import batching
-from yolotrt.runtimes.gpu import execution
+from yolotrt.runtimes.gpu import driver, execution, launching
 
 
 def detector(residual, **options):
@@ -55,6 +56,40 @@ def test_every_graph_is_captured_before_a_video_decoder_opens(
     with detector(residual, batch=batch) as detect:
         assert len(list(detect.scan(path))) == 12
     assert events[-1 - slots :] == ["slot"] * slots + ["decoder"]
+
+
+def spoil_captures(monkeypatch, turns):
+    """Have another thread wait for the context after each turn's kernels, if the turn is true."""
+    enqueue = launching.Calls.enqueue
+
+    def wait():
+        with closing(driver.Context(0)) as context, context:
+            driver.driver.cuCtxSynchronize()
+
+    def spoiled(self):
+        enqueue(self)
+        if next(turns, False):
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(wait).result()
+
+    monkeypatch.setattr(launching.Calls, "enqueue", spoiled)
+
+
+def test_a_capture_that_another_thread_spoils_is_made_again(residual, any_gpu, monkeypatch):
+    picture, expected = golden_cases()[0]
+    detector(residual).close()
+    spoil_captures(monkeypatch, turns := iter([True, False, True, True]))
+    with detector(residual) as detect:
+        assert_same(expected, detect(picture))
+    assert not list(turns)
+
+
+def test_but_not_for_ever(residual, stand_in, monkeypatch):
+    detector(residual).close()
+    monkeypatch.setattr(driver, "_CAPTURE_PAUSE", 0)
+    spoil_captures(monkeypatch, itertools.repeat(True))
+    with pytest.raises(YoloTrtError, match="CAPTURE_INVALIDATED"):
+        detector(residual)
 
 
 def test_any_allocation_may_fail_and_nothing_leaks(residual, stand_in):

@@ -1,6 +1,7 @@
 """Video that the GPU decodes gives the pixels and detections of OpenCV's frames."""
 
 import struct
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import av
@@ -69,6 +70,17 @@ def test_many_videos_at_once_with_ffmpegs_log_on(detect, tmp_path):
     assert [frame.index for frame, _ in results] == [*range(12)] * 20
     for frame, found in results:
         assert_same(alone[frame.index], found, score=0, pixels=0)
+
+
+def test_detectors_load_while_decoders_open_and_close(detect, residual, tmp_path):
+    path, (picture, expected) = film(tmp_path / "clip.mp4"), golden_cases()[0]
+    with ThreadPoolExecutor(3) as pool:
+        scans = [pool.submit(assert_as_opencv, detect, path) for _ in range(45)]
+        while not scans[-1].done():
+            with Detector(residual, runtime="tensorrt", conf=0.1) as other:
+                assert_same(expected, other(picture))
+    for scan in scans:
+        scan.result()
 
 
 @pytest.mark.parametrize(("encoder", "layout"), [("mpeg4", "yuv420p"), ("libx264", "yuv444p")])

@@ -60,6 +60,8 @@ class Driver:
                     result = getattr(self, name)(*arguments)
             except OutOfMemory:
                 return (CUresult.CUDA_ERROR_OUT_OF_MEMORY, None)
+            if isinstance(result, CUresult):
+                return (result, None)
             values = result if type(result) is tuple else () if result is None else (result,)
             return (CUresult.CUDA_SUCCESS, *values)
 
@@ -157,7 +159,13 @@ class Driver:
         self._captured[stream] = []
 
     def cuStreamEndCapture(self, stream):
-        return self._captured.pop(stream)
+        graph = self._captured.pop(stream)
+        return CUresult.CUDA_ERROR_STREAM_CAPTURE_INVALIDATED if None in graph else graph
+
+    def cuCtxSynchronize(self):
+        """Only what it does to the captures under way."""
+        for graph in self._captured.values():
+            graph.append(None)
 
     def cuGraphInstantiate(self, graph, flags):
         return graph

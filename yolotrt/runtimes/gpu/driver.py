@@ -13,6 +13,8 @@ from cuda.bindings import driver
 
 from yolotrt.runtimes.base import RuntimeFailure, closed_error
 
+_CAPTURE_RETRIES, _CAPTURE_PAUSE = 100, 0.01
+
 
 class OutOfGpuMemoryError(RuntimeFailure):
     def __init__(self) -> None:
@@ -108,7 +110,19 @@ def new_stream(context: Context) -> Any:
 
 
 def capture(context: Context, stream: Any, work: Callable[[], None]) -> Any:
-    """What `work` enqueues on the stream, as a CUDA graph that is ready to launch."""
+    """What `work` enqueues on the stream, as a CUDA graph that is ready to launch.
+
+    A capture fails if another thread waits for the whole context meanwhile, as a video decoder does
+    when it opens or closes. So `work` may be called again.
+    """
+    for _ in range(_CAPTURE_RETRIES):
+        with suppress(RuntimeFailure):
+            return _capture(context, stream, work)
+        time.sleep(_CAPTURE_PAUSE)
+    return _capture(context, stream, work)
+
+
+def _capture(context: Context, stream: Any, work: Callable[[], None]) -> Any:
     mode = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
     check(driver.cuStreamBeginCapture(stream, mode))
     try:

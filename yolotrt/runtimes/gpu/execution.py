@@ -133,7 +133,7 @@ class Slots:
     """At most `limit` slots of one program, made as threads need them and memory allows."""
 
     def __init__(self, program: Program, limit: int) -> None:
-        self.program, self._making, self._count = program, threading.Lock(), 0
+        self.program, self._making, self._count = program, threading.RLock(), 0
         self._idle = Pool(self._make)
         self._turns: SimpleQueue[None] = SimpleQueue()  # a semaphore, at a tenth of the cost
         for _ in range(limit):
@@ -148,7 +148,7 @@ class Slots:
 
     def fill(self, count: int) -> None:
         """Have `count` of them ready, or as many as there is memory for."""
-        with self.program.context, suppress(OutOfGpuMemoryError):
+        with self._making, self.program.context, suppress(OutOfGpuMemoryError):
             while self._count < count:
                 self._idle.give(self._make())
 

@@ -93,8 +93,7 @@ class GpuRuntime(Runtime):
         return _SINGLE_SLOTS if batch == 1 else _WIDE_SLOTS
 
     def prepare_for_video(self, batch: int) -> None:
-        # A slot captures a CUDA graph, which fails if another thread waits for the whole context
-        # meanwhile, as a video decoder may when it opens.
+        # A slot captures a CUDA graph, and each decoder that opens would spoil an attempt at that.
         self._slots[batch].fill(self.depth(batch))
 
     def adopt_thread(self) -> None:
