@@ -77,5 +77,6 @@ def detect(toy, capfdbinary):
 def any_decoder(request, monkeypatch):
     """Runs a test of `footage.read` on the CPU, and on a GPU if there is one."""
     monkeypatch.setattr(
-        "tests.apps.footage.GPU", GpuDecoders(0, 7, 1 << 30) if request.param == "nvdec" else None
+        "tests.apps.footage.GPU",
+        GpuDecoders(0, lambda: 7, 1 << 30) if request.param == "nvdec" else None,
     )

@@ -10,12 +10,12 @@ import pytest
 from tests.apps.footage import NVDEC_H265, film, numbers, read, zeroed
 from tests.apps.media import put
 from tests.apps.test_gpu_decoders import Pretended, assert_whole, pretend
-from yolotrt.media import GpuDecoders, Reading, find_sources
+from yolotrt.media import GpuDecoders, Reading, find_sources, parallel
 from yolotrt.media.decoder import Decoder
 from yolotrt.media.gops import ClosedGops
 
 LONG = {"stamps": range(300), "size": NVDEC_H265}
-PLENTY = (7, 4 << 30)
+PLENTY = (lambda: 7, 4 << 30)
 CLOSED = {"libx264": "", "libx265": "x265-params=log-level=none:scenecut=0:open-gop=0"}
 OPEN = {"libx264": "x264-params=scenecut=0:open-gop=1:b-adapt=0", "libx265": ""}
 
@@ -95,7 +95,7 @@ def test_damage_gives_the_same_with_spare_decoders_as_without(container, helped,
     for start in np.linspace(0.22, 0.27, 8):  # about the end of the second stretch
         path = put("video", zeroed(film(container, **LONG), start, start + 0.02))
         (frames, error), (alone, its_error) = (
-            read(path, gpu=GpuDecoders(0, 7, memory)) for memory in (4 << 30, 0)
+            read(path, gpu=GpuDecoders(0, lambda: 7, memory)) for memory in (4 << 30, 0)
         )
         assert "is damaged" in error
         assert (numbers(frames), error) == (numbers(alone), its_error)
@@ -113,8 +113,32 @@ def test_nothing_is_lost_if_the_spare_decoders_fail(monkeypatch):
     assert spare and sum(opened[0].sizes) == 300
 
 
+def test_a_video_takes_up_a_decoder_that_becomes_free(helped):
+    path, spares = put("v.mp4", film("mp4", **LONG)), 0
+    gpu = GpuDecoders(0, lambda: spares, 4 << 30)
+    frames = find_sources(path)[0].frames(Reading(threading.Event(), gpu))
+    first = [next(frames) for _ in range(100)]
+    assert helped == []
+    spares = 1
+    for frame, expected in zip([*first, *frames], read(path)[0], strict=True):
+        assert np.array_equal(frame.image, expected.image)
+    assert helped
+
+
+@pytest.mark.parametrize(("spares", "nbytes", "most"), [(0, 64 << 20, 121), (7, 1, 1)])
+def test_no_more_is_read_ahead_than_is_needed_or_fits(spares, nbytes, most, monkeypatch):
+    pretend(monkeypatch)
+    monkeypatch.setattr(parallel, "_MOST_AHEAD_BYTES", nbytes)
+    seen, begins_one = [], ClosedGops.begins_one
+    monkeypatch.setattr(ClosedGops, "begins_one", lambda *two: seen.append(1) or begins_one(*two))
+    (source,) = find_sources(put("v.mp4", film("mp4", **LONG)))
+    frames = source.frames(Reading(threading.Event(), GpuDecoders(0, lambda: spares, 4 << 30)))
+    reordered = 4
+    assert max(len(seen) - frame.index for frame in frames) <= most + reordered
+
+
 def test_spare_decoders_keep_to_their_memory_and_give_it_back(monkeypatch):
-    opened, gpu = pretend(monkeypatch), GpuDecoders(0, 7, 150 << 20)
+    opened, gpu = pretend(monkeypatch), GpuDecoders(0, lambda: 7, 150 << 20)
     (source,) = find_sources(put("v.mp4", film("mp4", **LONG)))
     for count in (100, 300):
         frames = source.frames(Reading(threading.Event(), gpu))

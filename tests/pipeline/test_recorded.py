@@ -5,6 +5,7 @@ import pytest
 
 from tests.pipeline.conftest import THRESHOLDS, Counting, wait_until
 from yolotrt import YoloTrtError
+from yolotrt import pipeline as pipeline_module
 from yolotrt.pipeline import LONG, Pipeline, ordered
 
 
@@ -72,11 +73,47 @@ def test_a_failure_of_the_runtime_is_raised_and_not_blamed_on_a_picture(pipeline
         next(pipeline.pictures([1, 2], THRESHOLDS))
 
 
-@pytest.mark.parametrize(("videos", "length", "spares"), [(1, LONG, 7), (8, LONG, 0), (1, 9, 0)])
-def test_a_long_job_of_few_videos_has_spare_decoders(pipeline, videos, length, spares):
+@pytest.mark.parametrize("images", [False, True])
+@pytest.mark.parametrize("videos", [1, 8, 20])
+def test_the_last_video_that_is_left_has_all_other_decoders(pipeline, videos, images):
+    class Waiting(Counting):
+        def frames(self, reading):
+            wait_until(lambda: reading.gpu.spares() == pipeline_module._VIDEO_DECODERS - 1)
+            yield from super().frames(reading)
+
+    sources = [Waiting("a", [0], length=LONG), *[Counting("b", [0])] * (videos - 1)]
+    outcomes = pipeline.sources(sources, THRESHOLDS, images=images)
+    assert names(outcomes) == [("a", 0), *[("b", 0)] * (videos - 1)]
+
+
+@pytest.mark.parametrize("images", [False, True])
+def test_a_video_that_waits_for_its_turn_leaves_the_decoders_to_the_first(
+    pipeline, images, monkeypatch
+):
+    class First(Counting):
+        def frames(self, reading):
+            wait_until(lambda: later.given and reading.gpu.spares() == most)
+            assert len(later.given) < 300
+            assert (offered[0] > 0, offered[-1]) == (not images, 0)
+            yield from super().frames(reading)
+
+    class Later(Counting):
+        def frames(self, reading):
+            for frame in super().frames(reading):
+                offered.append(reading.gpu.spares())
+                yield frame
+
+    monkeypatch.setattr(ordered, "HELD_BYTES", 100_000)
+    later, offered, most = Later("b", range(300)), [], pipeline_module._VIDEO_DECODERS - 1
+    outcomes = pipeline.sources([First("a", [0], length=LONG), later], THRESHOLDS, images=images)
+    assert len(list(outcomes)) == 301
+
+
+@pytest.mark.parametrize(("length", "nbytes"), [(LONG, 1 << 30), (9, 0)])
+def test_only_a_long_job_has_memory_for_spare_decoders(pipeline, echo, length, nbytes):
     class Asking(Counting):
         def frames(self, reading):
-            yield YoloTrtError(str(reading.gpu.spares))
+            yield YoloTrtError(str(reading.gpu.spare_bytes))
 
-    sources = [Asking("a", (), length=length)] * videos
-    assert names(pipeline.sources(sources, THRESHOLDS)) == [str(spares)] * videos
+    echo.gpu_memory = 16 << 30
+    assert names(pipeline.sources([Asking("a", (), length=length)], THRESHOLDS)) == [str(nbytes)]

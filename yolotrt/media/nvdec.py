@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 import weakref
 from collections import deque
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from yolotrt.vision.video_picture import Orientation, VideoPicture
@@ -56,10 +57,13 @@ class GpuDecoders:
     """Those of one job on one GPU.
 
     A decoder goes on to the next video of its kind, since opening or closing one holds up the GPU.
-    Up to `spares` more may work ahead of the videos' own, in about `spare_bytes` of GPU memory.
+    More may work ahead of the videos' own, in about `spare_bytes` of GPU memory. `spares` tells a
+    video's thread how many may do so at the moment.
     """
 
-    def __init__(self, gpu: int, spares: int = 0, spare_bytes: int = 0) -> None:
+    def __init__(
+        self, gpu: int, spares: Callable[[], int] = lambda: 0, spare_bytes: int = 0
+    ) -> None:
         self._gpu, self.spares, self.spare_bytes = gpu, spares, spare_bytes
         self._lock = threading.Lock()
         self._spare_count = self._largest = 0
@@ -70,7 +74,7 @@ class GpuDecoders:
         with self._lock:
             # A decoder keeps the memory of the most frames that it has ever held.
             largest = max(self._largest, nbytes + _DECODER_BYTES)
-            if self._spare_count >= min(self.spare_bytes // largest, self.spares):
+            if self._spare_count >= min(self.spare_bytes // largest, self.spares()):
                 return False
             self._spare_count, self._largest = self._spare_count + 1, largest
         return True

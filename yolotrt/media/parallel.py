@@ -18,7 +18,8 @@ from yolotrt.vision.video_picture import VideoPicture
 
 _SHORTEST = 32
 """Packets of a stretch, so that each is worth the restart of a decoder."""
-_MOST_AHEAD = 2048
+_MOST_AHEAD, _MOST_AHEAD_BYTES = 2048, 64 << 20
+"""Of the packets that are read before their turn."""
 
 
 @dataclass(eq=False)
@@ -44,7 +45,7 @@ class ParallelDecoder:
         codec = stream.codec_context
         self._gops = ClosedGops(codec.name, codec.extradata)
         self._frame_bytes = max(codec.width * codec.height * 3 // 2, 1)
-        self._threads = ThreadPoolExecutor(gpu.spares, "yolotrt-nvdec")
+        self._threads = ThreadPoolExecutor(_MOST_AHEAD // _SHORTEST, "yolotrt-nvdec")
         self._current = _Stretch()
         self._coming: deque[_Stretch] = deque()
         self._length = 0
@@ -54,16 +55,21 @@ class ParallelDecoder:
         """The last of a stretch, until a packet decodes without an error."""
 
     def ahead(self, heard: Iterable[Heard]) -> Iterator[Heard]:
-        """The same items, read as far ahead as the spare decoders could hold their frames."""
+        """The same items, read ahead until a whole stretch has to wait for a spare decoder."""
         window: deque[Heard] = deque()
-        reach = min(self._gpu.spare_bytes // self._frame_bytes, _MOST_AHEAD)
+        reach, nbytes = min(self._gpu.spare_bytes // self._frame_bytes, _MOST_AHEAD), 0
         for count, item in enumerate(heard):
             window.append(item)
-            if item.packet is not None and item.packet.stream is self._stream:
-                self._note(item.packet)
+            if item.packet is not None:
+                nbytes += item.packet.size
+                if item.packet.stream is self._stream:
+                    self._note(item.packet)
             # The window opens by degrees, so that frames keep coming meanwhile.
-            if len(window) > min(reach, count * 7 // 8) or not self._own.is_on_gpu:
-                yield window.popleft()
+            full = len(window) > min(reach, count * 7 // 8) or nbytes > _MOST_AHEAD_BYTES
+            if full or not self._wants_more():
+                first = window.popleft()
+                nbytes -= first.packet.size if first.packet is not None else 0
+                yield first
         if self._coming and self._gops.are_known:  # else the frames may have grown
             self._coming[-1].is_whole = True
             self._hand_out()
@@ -80,6 +86,11 @@ class ParallelDecoder:
         self._threads.shutdown(cancel_futures=True)
         for stretch in (self._current, *self._coming):
             self._release(stretch)
+
+    def _wants_more(self) -> bool:
+        """Stretches go to the spare decoders in order, and only the last is not whole."""
+        waiting = len(self._coming) > 1 and not self._coming[-2].pictures
+        return self._own.is_on_gpu and self._gops.are_known and not waiting
 
     def _note(self, packet: av.Packet[Any]) -> None:
         if self._gops.begins_one(packet) and self._length >= _SHORTEST and self._own.is_on_gpu:

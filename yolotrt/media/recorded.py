@@ -90,13 +90,12 @@ def recorded_frames(
             timeline = Timeline(demuxer.format, float(demuxer.stream.time_base or 1), fps)
             integrity = Integrity(demuxer, timeline)
             heard = demuxer.packets_with_warnings()
-            own = Decoder(
-                demuxer.stream, reading.gpu, live=False, may_begin_late=not integrity.began
-            )
+            gpu = reading.gpu
+            own = Decoder(demuxer.stream, gpu, live=False, may_begin_late=not integrity.began)
             decoder: Decoder | ParallelDecoder = stack.enter_context(closing(own))
             # An AVI's packets get their timestamps from `integrity`, so none can be decoded early.
-            if reading.gpu and reading.gpu.spares and demuxer.on_disk and demuxer.format != "avi":
-                decoder = ParallelDecoder(own, demuxer.stream, reading.gpu)
+            if gpu and gpu.spare_bytes and demuxer.on_disk and demuxer.format != "avi":
+                decoder = ParallelDecoder(own, demuxer.stream, gpu)
                 heard = stack.enter_context(closing(decoder)).ahead(heard)
             for packet in integrity.packets(heard):
                 try:

@@ -6,7 +6,7 @@ import math
 import operator
 import threading
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -30,8 +30,10 @@ MANY_CAMERAS = 16
 
 _WIDEST_SERVED = 16
 """Clients wait for their answers, so they seldom fill a wider batch, which takes as long anyway."""
-_VIDEO_DECODERS = 8
-"""For a GPU's recorded videos. One cannot keep the network busy, and more slow it down."""
+_READERS = 8
+"""Recorded videos that a GPU decodes at once."""
+_VIDEO_DECODERS = 10
+"""Those at work, with the spare ones. An H100 needs more than seven to keep the network busy."""
 _VIDEOS_COUNTED = 16
 _SPARE_SHARE = 16
 """A long job's videos are decoded ahead into one part in so many of the GPU's memory."""
@@ -68,17 +70,12 @@ class Pipeline:
         """
         live = [source for source in sources if source.is_live()]
         recorded = [source for source in sources if not source.is_live()]
-        long = max_frames >= LONG and _is_long(recorded)
-        videos = sum(source.kind != "picture" for source in recorded)
-        gpu = self._gpu_decoders(videos, long)
-        reading = Reading(threading.Event(), gpu, reconnect, several=len(live) > 1)
         if recorded:
-            readers = 1 if gpu is None else _VIDEO_DECODERS
-            batcher = partial(self._batcher(wide=long), video=videos > 0)
-            in_order = InOrder(batcher, thresholds, reading.stop, readers, images)
-            yield from in_order.outcomes(_feeds(recorded, reading))
+            long = max_frames >= LONG and _is_long(recorded)
+            yield from self._recorded(recorded, thresholds, long, images)
         if live:
-            reading = replace(reading, stop=threading.Event())
+            gpu = None if self.runtime.gpu is None else GpuDecoders(self.runtime.gpu)
+            reading = Reading(threading.Event(), gpu, reconnect, several=len(live) > 1)
             many = max_frames >= LONG and len(live) >= MANY_CAMERAS
             batcher = partial(self._batcher(wide=many), by_load=True, video=True)
             feeds = [_frames([source], reading) for source in live]
@@ -88,12 +85,22 @@ class Pipeline:
         """Close it after use."""
         return Requests(partial(self._batcher(wide=True, most=_WIDEST_SERVED), by_load=True))
 
-    def _gpu_decoders(self, videos: int, long: bool) -> GpuDecoders | None:
-        """A long job of few videos has the other decoders work ahead on them."""
-        if self.runtime.gpu is None:
-            return None
-        spares = max(_VIDEO_DECODERS - videos, 0) if long else 0
-        return GpuDecoders(self.runtime.gpu, spares, self.runtime.gpu_memory // _SPARE_SHARE)
+    def _recorded(
+        self, sources: Sequence[Source], thresholds: Thresholds, long: bool, images: bool
+    ) -> Outcomes:
+        """In a long job, decoders that no video is using work ahead on those that need not wait."""
+
+        def spares() -> int:
+            return _VIDEO_DECODERS - in_order.busy if in_order.will_go_on() else 0
+
+        stop, readers, gpu = threading.Event(), 1, None
+        if self.runtime.gpu is not None:
+            spare_bytes = self.runtime.gpu_memory // _SPARE_SHARE if long else 0
+            readers, gpu = _READERS, GpuDecoders(self.runtime.gpu, spares, spare_bytes)
+        video = any(source.kind != "picture" for source in sources)
+        batcher = partial(self._batcher(wide=long), video=video)
+        in_order = InOrder(batcher, thresholds, stop, readers, images)
+        return in_order.outcomes(_feeds(sources, Reading(stop, gpu)))
 
     def _batcher(self, *, wide: bool, most: int = WIDEST) -> partial[Batcher]:
         batch = self.batch or (self.runtime.widest_batch(most) if wide else 1)

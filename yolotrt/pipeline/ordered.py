@@ -32,6 +32,7 @@ class _Backlog:
     feed: Feed
     items: deque[Job | YoloTrtError] = field(default_factory=deque)
     nbytes: int = 0
+    reader: threading.Thread | None = None
     ended: bool = False
     raised: BaseException | None = None
 
@@ -63,6 +64,13 @@ class InOrder:
         self._ready, self._room = threading.Condition(lock), threading.Condition(lock)
         self._backlogs: deque[_Backlog] = deque()
         self._nbytes = 0
+        self.busy = 0
+        """The readers that have a feed, and room for its frames."""
+
+    def will_go_on(self) -> bool:
+        """Whether this thread's feed is in no danger of having to wait for its turn."""
+        plenty = not self._images and self._nbytes < HELD_BYTES // 2
+        return plenty or self._backlogs[0].reader is threading.current_thread()
 
     def outcomes(self, feeds: Iterable[Feed]) -> Generator[Outcome, None, None]:
         """What a feed raises, and any failure of the runtime, is raised in its place."""
@@ -86,6 +94,8 @@ class InOrder:
 
     def _read(self, unread: Iterator[_Backlog]) -> None:
         for backlog in unread:
+            with self._ready:
+                backlog.reader, self.busy = threading.current_thread(), self.busy + 1
             try:
                 frames = iter(backlog.feed)
                 while self._wait_for_room(backlog) and (item := next(frames, None)) is not None:
@@ -93,7 +103,8 @@ class InOrder:
             except BaseException as error:
                 backlog.raised = error
             with self._ready:
-                backlog.feed, backlog.ended, frames = (), True, iter(())
+                backlog.feed, backlog.reader, backlog.ended, frames = (), None, True, iter(())
+                self.busy -= 1
                 self._ready.notify()
             if self._stop.is_set():
                 return
@@ -109,7 +120,9 @@ class InOrder:
 
     def _wait_for_room(self, backlog: _Backlog) -> bool:
         with self._room:
+            self.busy -= 1
             self._room.wait_for(lambda: self._has_room(backlog))
+            self.busy += 1
         return not self._stop.is_set()
 
     def _add(self, backlog: _Backlog, item: Frame | YoloTrtError) -> None:
