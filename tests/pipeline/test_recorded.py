@@ -64,6 +64,22 @@ def test_what_waits_for_the_caller_is_bounded_in_bytes(pipeline, monkeypatch):
     assert names(outcomes) == list(itertools.product("abc", range(300)))[1:]
 
 
+def test_frames_that_wait_for_an_earlier_source_are_described_meanwhile(echo):
+    described = []
+
+    def describe(frame, found):
+        described.append(frame.source)
+        return str(1 / found.width)
+
+    def held_back():
+        wait_until(lambda: len(described) == 3)
+        yield 1
+
+    sources = [Counting("a", held_back()), Counting("b", [2, 0, 4])]
+    outcomes = Pipeline(echo, echo, describe=describe).sources(sources, THRESHOLDS)
+    assert [frame.description for frame, _ in outcomes] == ["", "0.5", "", "0.25"]
+
+
 def test_a_failure_of_the_runtime_is_raised_and_not_blamed_on_a_picture(pipeline, echo):
     def fail(*_):
         raise YoloTrtError("the GPU fell off the bus")

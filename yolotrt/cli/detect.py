@@ -11,6 +11,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
@@ -132,11 +133,12 @@ def run(args: argparse.Namespace) -> int:
     files = (source.target for source in sources if source.is_file)
     claims = options.claims_from(args, chain(options.with_data_files(args.sources), files))
     names, frames = Names(sources), 0
-    wanted = _outputs(args, names, claims, report)
+    form = _format(args, names)
+    wanted = _outputs(args, form, names, claims, report)
     tracker = Tracker() if args.track else None
     with suppress(_NoResults), ExitStack() as stack:
         windows = stack.enter_context(closing(Windows())) if args.show else None
-        results = stack.enter_context(_results(args, sources, report))
+        results = stack.enter_context(_results(args, sources, form, report))
         wanted += [windows.showing()] if windows else []
         outputs = [stack.enter_context(Isolated(output, report)) for output in wanted]
         try:
@@ -166,17 +168,17 @@ def _names_of_data_file(args: argparse.Namespace) -> str | None:
 
 
 def _outputs(
-    args: argparse.Namespace, names: Names, claims: Claims, report: OnError
+    args: argparse.Namespace, form: Format, names: Names, claims: Claims, report: OnError
 ) -> list[Output]:
     """The files to write, each of them claimed but not yet opened."""
     live = any(source.is_live() for source in names.sources)
     outputs: list[Output] = []
-    printed: list[tuple[Format, str | None]] = [(_format(args, names), args.output)]
+    printed: list[tuple[Format, str | None]] = [(form, args.output)]
     if args.out is not None:
         printed.append((DarknetJson(), args.out))
-    for form, path in printed:
-        claims.claim(path, form.kind)
-        outputs.append(printing(form, path, live=live))
+    for each, path in printed:
+        claims.claim(path, each.kind)
+        outputs.append(printing(each, path, live=live))
     if args.save_labels is not None or args.save_frames:
         labels = Labels(args.save_labels or "", args.save_frames, names, claims)
         outputs.append(labels.saving(report))
@@ -198,7 +200,9 @@ def _format(args: argparse.Namespace, names: Names) -> Format:
 
 
 @contextmanager
-def _results(args: argparse.Namespace, sources: list[Source], report: OnError) -> Iterator[Results]:
+def _results(
+    args: argparse.Namespace, sources: list[Source], form: Format, report: OnError
+) -> Iterator[Results]:
     images = args.save is not None or args.save_frames or args.show
     with ExitStack() as stack:
         if args.ray is None:
@@ -206,6 +210,8 @@ def _results(args: argparse.Namespace, sources: list[Source], report: OnError) -
             # A collection that searched all that is loaded would hold up every frame.
             gc.freeze()
             stack.callback(gc.unfreeze)
+            if form.any_order and not args.track:
+                detector.pipeline = replace(detector.pipeline, describe=form.entry)
             results = detector.scan(
                 sources,
                 on_error=report,

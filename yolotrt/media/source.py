@@ -6,7 +6,7 @@ import math
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NoReturn
 
 from yolotrt.errors import YoloTrtError
@@ -100,6 +100,8 @@ class Frame:
     """Seconds from the video's first frame, by its timestamps, or None for a still picture."""
     received: float | None = None
     """The Unix time at which a live frame arrived, or None for any other."""
+    description: str = field(default="", init=False)
+    """For the command line: the frame's results as text, if that was made ahead."""
 
     @property
     def image(self) -> Pixels:

@@ -15,7 +15,7 @@ from yolotrt.errors import YoloTrtError
 from yolotrt.media import Frame, GpuDecoders, Reading, Source
 from yolotrt.pipeline.batching import Batcher, Job, Outcome, Thresholds
 from yolotrt.pipeline.live import SideBySide
-from yolotrt.pipeline.ordered import Feed, InOrder
+from yolotrt.pipeline.ordered import Describe, Feed, InOrder
 from yolotrt.pipeline.requests import Requests
 from yolotrt.runtimes import Runtime
 from yolotrt.runtimes.base import WIDEST
@@ -30,10 +30,8 @@ MANY_CAMERAS = 16
 
 _WIDEST_SERVED = 16
 """Clients wait for their answers, so they seldom fill a wider batch, which takes as long anyway."""
-_READERS = 8
-"""Recorded videos that a GPU decodes at once."""
-_VIDEO_DECODERS = 10
-"""Those at work, with the spare ones. An H100 needs more than seven to keep the network busy."""
+_VIDEO_DECODERS = 8
+"""At work on a GPU's recorded videos. They keep an H100 busy, and each holds it up as it opens."""
 _VIDEOS_COUNTED = 16
 _SPARE_SHARE = 16
 """A long job's videos are decoded ahead into one part in so many of the GPU's memory."""
@@ -48,6 +46,8 @@ class Pipeline:
     runtime: Runtime
     postprocess: Postprocessor
     batch: int | None = None
+    describe: Describe | None = None
+    """Gives the `description` of a frame that must wait for earlier sources."""
 
     def pictures(self, pictures: Iterable[Any], thresholds: Thresholds) -> Outcomes:
         """An outcome for each path, encoded picture or array, in order."""
@@ -96,10 +96,10 @@ class Pipeline:
         stop, readers, gpu = threading.Event(), 1, None
         if self.runtime.gpu is not None:
             spare_bytes = self.runtime.gpu_memory // _SPARE_SHARE if long else 0
-            readers, gpu = _READERS, GpuDecoders(self.runtime.gpu, spares, spare_bytes)
+            readers, gpu = _VIDEO_DECODERS, GpuDecoders(self.runtime.gpu, spares, spare_bytes)
         video = any(source.kind != "picture" for source in sources)
         batcher = partial(self._batcher(wide=long), video=video)
-        in_order = InOrder(batcher, thresholds, stop, readers, images)
+        in_order = InOrder(batcher, thresholds, stop, readers, images, self.describe)
         return in_order.outcomes(_feeds(sources, Reading(stop, gpu)))
 
     def _batcher(self, *, wide: bool, most: int = WIDEST) -> partial[Batcher]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -16,6 +17,7 @@ from yolotrt.pipeline.threads import Threads
 
 Feed = Iterable[Frame | YoloTrtError]
 """Frames, with the error of each bad source in its place. One thread reads it."""
+Describe = Callable[[Frame, Detections], str]
 
 HELD_BYTES = 512 << 20
 """The frames and results that may wait for the caller: this much of the feed whose turn it is, and
@@ -48,6 +50,8 @@ class InOrder:
     """Threads read the feeds ahead, `readers` at once, and results wait for their turn.
 
     Without `images`, a video's frames give up their pixels, so later videos can run far ahead.
+    Their results then reach the caller all at once, and turning so many into text would hold up
+    every thread. So `describe` does that meanwhile.
     """
 
     def __init__(
@@ -57,9 +61,10 @@ class InOrder:
         stop: threading.Event,
         readers: int = 1,
         images: bool = True,
+        describe: Describe | None = None,
     ) -> None:
         self._open_batcher, self._thresholds, self._stop = open_batcher, thresholds, stop
-        self._readers, self._images = readers, images
+        self._readers, self._images, self._describe = readers, images, describe
         lock = threading.RLock()
         self._ready, self._room = threading.Condition(lock), threading.Condition(lock)
         self._backlogs: deque[_Backlog] = deque()
@@ -153,7 +158,10 @@ class InOrder:
                     job.frame.picture = None
                     self._charge(place, _RESULT_BYTES - place.nbytes)
                 if isinstance(job.result, Detections):
-                    self._charge(place, _ROW_BYTES * len(job.result))
+                    if self._describe and place.backlog is not self._backlogs[0]:
+                        with suppress(Exception):  # the caller meets it, in the frame's turn
+                            job.frame.description = self._describe(job.frame, job.result)
+                    self._charge(place, _ROW_BYTES * len(job.result) + len(job.frame.description))
                 place.done = True
             self._ready.notify()
             if len(self._backlogs) > 1:

@@ -18,6 +18,8 @@ class Format:
     opening = closing = ""
     kind: Kind
     """Recognises a file that this format wrote."""
+    any_order = False
+    """Whether entries may be made in any order and thread, and so be a frame's `description`."""
 
     def entry(self, frame: Frame, found: Detections) -> str:
         raise NotImplementedError
@@ -31,6 +33,7 @@ class Text(Format):
     _HEADING = rb"# (-|\w+://.*|.*, frame \d+|.*(?i:%b))" % _SUFFIXES
     _DETECTION = rb".*: \d+% \(-?\d+, -?\d+, -?\d+, -?\d+\)"
     kind = Kind.of_lines("yolotrt's results as text", _HEADING, _DETECTION, besides=rb"# .*")
+    any_order = True
 
     def __init__(self, headings: bool) -> None:
         self._headings = headings
@@ -54,6 +57,7 @@ class JsonLines(Format):
         "yolotrt's results as JSON lines",
         rb'\{"source": ".*?", "frame": \d+, .*?"width": \d+, "height": \d+, "detections": \[.*\]\}',
     )
+    any_order = True
 
     def entry(self, frame: Frame, found: Detections) -> str:
         return result_json(frame, found).decode() + "\n"

@@ -36,7 +36,9 @@ def printing(form: Format, path: str | None, *, live: bool = False) -> Iterator[
         # On a terminal, results must stay in order with errors and the progress bar.
         if path is not None or not sys.stdout.isatty():
             append = stack.enter_context(_Gatherer(append)).append
-        yield lambda frame, found: append(form.entry(frame, found))
+        yield lambda frame, found: append(
+            (form.any_order and frame.description) or form.entry(frame, found)
+        )
 
 
 @contextmanager
