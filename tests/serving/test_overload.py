@@ -1,6 +1,9 @@
 """Too many clients, slow ones, and stopping."""
 
 import asyncio
+import itertools
+import signal
+import socket
 import sys
 from contextlib import ExitStack, suppress
 from types import SimpleNamespace
@@ -11,6 +14,7 @@ from tests.apps.media import encoded, scene, wait_until
 from tests.serving.conftest import answer_on, serving
 from yolotrt import YoloTrtError
 from yolotrt.serving.queue import DetectionQueue
+from yolotrt.serving.server import bind, serve
 
 GOOD = encoded(scene())
 WAITING, HELD = "yolotrt_requests_in_progress", "yolotrt_held_bytes"
@@ -130,3 +134,32 @@ def test_sigterm_finishes_the_requests_under_way(toy, tmp_path):
             assert len(answer_on(uploading).json["detections"]) == 2
         assert b"Traceback" not in server.process.communicate()[1]
         assert server.process.returncode == 0
+
+
+def test_connections_that_wait_are_all_accepted_in_a_few_turns_of_the_loop():
+    """A busy server's turns are long, so one connection a turn would starve a health check."""
+    listener, clients, turns, asked_at = bind("127.0.0.1", 0), [], itertools.count(), []
+
+    def connect():
+        for _ in range(100):
+            clients.append(socket.create_connection(listener.getsockname(), timeout=50))
+            clients[-1].sendall(b"GET / HTTP/1.1\r\n\r\n")
+
+    def count_turns():
+        next(turns)
+        asyncio.get_running_loop().call_soon(count_turns)
+
+    async def app(scope, receive, send):
+        if not asked_at:
+            count_turns()
+        asked_at.append(next(turns) - len(asked_at))
+        await send({"type": "http.response.start", "status": 204})
+        await send({"type": "http.response.body"})
+        if len(asked_at) == len(clients):
+            signal.raise_signal(signal.SIGINT)
+
+    serve(app, listener, 50, connect)
+    for client in clients:
+        with client:
+            assert answer_on(client).status == 204
+    assert asked_at[-1] < 10

@@ -7,6 +7,7 @@ import os
 import signal
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
 from typing import Any
@@ -63,7 +64,7 @@ def serve(app: ASGIApp, listener: socket.socket, seconds: int, ready: Callable[[
         limit_concurrency=_MAX_CONNECTIONS,
         timeout_keep_alive=seconds,
     )
-    server = uvicorn.Server(config)
+    server, _Connection.listener = uvicorn.Server(config), listener
     _keep_freed_memory()
     # uvicorn raises the signal again once it has finished, which by default kills the process.
     stop = partial(_stop, server)
@@ -92,11 +93,22 @@ def _stop(server: uvicorn.Server, *_: Any) -> None:
 class _Connection(HttpToolsProtocol):
     """Drops a client that stalls, or that sends headers or pipelined requests without end."""
 
+    listener: socket.socket
+
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._header_bytes = 0
         self._client_turn_began = self.loop.time()
         self._watch()
+        self._accept_others()
+
+    def _accept_others(self) -> None:
+        """uvloop accepts one connection a turn, too few for a health check to get in under load."""
+        make = partial(_Connection, self.config, self.server_state, self.app_state)
+        with suppress(OSError):  # once none is waiting
+            while True:
+                accepted, _ = self.listener.accept()
+                self.loop.create_task(self.loop.connect_accepted_socket(make, accepted))
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._watchdog.cancel()
