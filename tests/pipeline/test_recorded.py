@@ -1,5 +1,7 @@
 import itertools
+import threading
 import time
+import weakref
 
 import pytest
 
@@ -133,3 +135,18 @@ def test_only_a_long_job_has_memory_for_spare_decoders(pipeline, echo, length, n
 
     echo.gpu_memory = 16 << 30
     assert names(pipeline.sources([Asking("a", (), length=length)], THRESHOLDS)) == [str(nbytes)]
+
+
+def test_the_decoders_are_closed_only_after_the_last_result(pipeline):
+    class Noting(Counting):
+        def frames(self, reading):
+            decoders.append(weakref.ref(reading.gpu))
+            yield from super().frames(reading)
+
+    decoders, before = [], set(threading.enumerate())
+    outcomes = pipeline.sources([Noting("a", [0])], THRESHOLDS)
+    next(outcomes)
+    wait_until(lambda: "yolotrt-read" not in {t.name for t in set(threading.enumerate()) - before})
+    assert decoders[0]() is not None
+    assert not list(outcomes)
+    assert decoders[0]() is None

@@ -45,7 +45,8 @@ class ParallelDecoder:
         codec = stream.codec_context
         self._gops = ClosedGops(codec.name, codec.extradata)
         self._frame_bytes = max(codec.width * codec.height * 3 // 2, 1)
-        self._threads = ThreadPoolExecutor(_MOST_AHEAD // _SHORTEST, "yolotrt-nvdec")
+        most_stretches = _MOST_AHEAD // _SHORTEST  # threads start only as they are needed
+        self._threads = ThreadPoolExecutor(most_stretches, "yolotrt-nvdec")
         self._current = _Stretch()
         self._coming: deque[_Stretch] = deque()
         self._length = 0

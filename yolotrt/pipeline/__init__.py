@@ -100,7 +100,8 @@ class Pipeline:
         video = any(source.kind != "picture" for source in sources)
         batcher = partial(self._batcher(wide=long), video=video)
         in_order = InOrder(batcher, thresholds, stop, readers, images, self.describe)
-        return in_order.outcomes(_feeds(sources, Reading(stop, gpu)))
+        # Closing the decoders holds up the GPU, so `gpu` is kept here until the last result.
+        yield from in_order.outcomes(_feeds(sources, Reading(stop, gpu)))
 
     def _batcher(self, *, wide: bool, most: int = WIDEST) -> partial[Batcher]:
         batch = self.batch or (self.runtime.widest_batch(most) if wide else 1)
