@@ -125,9 +125,10 @@ class InOrder:
 
     def _wait_for_room(self, backlog: _Backlog) -> bool:
         with self._room:
-            self.busy -= 1
-            self._room.wait_for(lambda: self._has_room(backlog))
-            self.busy += 1
+            if not self._has_room(backlog):
+                self.busy -= 1
+                self._room.wait_for(lambda: self._has_room(backlog))
+                self.busy += 1
         return not self._stop.is_set()
 
     def _add(self, backlog: _Backlog, item: Frame | YoloTrtError) -> None:
