@@ -94,11 +94,11 @@ def test_damage_gives_the_same_with_spare_decoders_as_without(container, helped,
     monkeypatch.setattr(Pretended, "decode", lambda *given: [*map(Unmarked, decode(*given))])
     for start in np.linspace(0.22, 0.27, 8):  # about the end of the second stretch
         path = put("video", zeroed(film(container, **LONG), start, start + 0.02))
-        (frames, error), (alone, its_error) = (
-            read(path, gpu=GpuDecoders(0, lambda: 7, memory)) for memory in (4 << 30, 0)
-        )
+        frames, error = read(path, gpu=GpuDecoders(0, *PLENTY))
         assert "is damaged" in error
-        assert (numbers(frames), error) == (numbers(alone), its_error)
+        for none_free_or_short_job in (GpuDecoders(0, spare_bytes=4 << 30), GpuDecoders(0)):
+            alone, its_error = read(path, gpu=none_free_or_short_job)
+            assert (numbers(frames), error) == (numbers(alone), its_error)
     assert helped
 
 
